@@ -46,3 +46,19 @@ type Ordered interface {
 	Policy
 	Order() iter.Seq[uint32]
 }
+
+// New returns an empty policy of that kind. Only Adaptive uses marks.
+func New(kind Kind, marks *Marks) Policy {
+	switch kind {
+	case LRU:
+		return &lru{fifo{newList()}}
+	case FIFO:
+		return &fifo{newList()}
+	case LIFO:
+		return &lifo{newList()}
+	case LFU:
+		return &lfu{list: newList()}
+	default:
+		return newAdaptive(marks)
+	}
+}
