@@ -1,0 +1,7 @@
+//go:build purego
+
+package counter
+
+import "math/rand/v2"
+
+func stackBlock() uint32 { return rand.Uint32() }

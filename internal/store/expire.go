@@ -1,0 +1,137 @@
+package store
+
+import (
+	"log/slog"
+	"runtime/debug"
+	"time"
+	"weak"
+
+	"github.com/levee/levee/internal/clock"
+	"github.com/levee/levee/internal/expiry"
+)
+
+// sweepDelay is how long an expired entry may wait for a sweep, so that one
+// sweep serves many.
+const sweepDelay = 500 * time.Millisecond
+
+// alive reports to a reader whether e has yet to expire, and if so and use is
+// set, restarts its idle time.
+//
+// Once it has said no, the entry never lives again. An overwrite reads the time
+// under the entry's lock, so one that is not waited for here sees the deadline
+// as passed too. A use swaps the deadline, and so fails once expired has zeroed it.
+func (s *Store[K, V]) alive(e *Entry[K, V], use bool) bool {
+	for {
+		deadline := e.Deadline.Load()
+		if deadline == clock.Never {
+			return true
+		}
+		horizon := s.Clock.Horizon()
+		if deadline <= horizon && deadline <= s.Clock.Now() {
+			if !e.Wait() || s.expired(e) {
+				return false
+			}
+			continue
+		}
+		if !use || s.idle == 0 {
+			return true
+		}
+		later := min(e.Limit(), s.Clock.Deadline(horizon, s.idle))
+		if later <= deadline || e.Deadline.CompareAndSwap(deadline, later) {
+			return true
+		}
+	}
+}
+
+// expired reports whether e's deadline has passed, for good.
+func (s *Store[K, V]) expired(e *Entry[K, V]) bool {
+	for {
+		deadline := e.Deadline.Load()
+		if !s.Clock.Passed(deadline) {
+			return false
+		}
+		if s.idle == 0 || e.Deadline.CompareAndSwap(deadline, 0) {
+			return true
+		}
+	}
+}
+
+// reap drops the expired entries of one group of slots. It returns false if
+// nothing can have expired.
+func (s *Store[K, V]) reap(gone *Gone[K, V]) bool {
+	if !s.Clock.Passed(s.deadlines.Earliest()) {
+		return false
+	}
+	now := s.Clock.Now()
+	first, _ := s.deadlines.Due(now)
+	bound := int64(clock.Never)
+	// Downwards, so that when all expire together none has to be moved.
+	for slot := min(first+expiry.Group, s.hashes.Len()); slot > first; slot-- {
+		e := s.at(slot - 1)
+		if e.Deadline.Load() <= now {
+			if e = s.lockAt(slot - 1); !s.expired(e) {
+				e.Unlock()
+			} else if s.drop(e, Expired, gone); slot > s.hashes.Len() {
+				continue
+			} else {
+				e = s.at(slot - 1)
+			}
+		}
+		bound = min(bound, e.Deadline.Load())
+	}
+	s.deadlines.Settle(first, bound)
+	return true
+}
+
+// watch sees to it that slot is freed soon after deadline.
+func (s *Store[K, V]) watch(slot uint32, deadline int64) {
+	if deadline != clock.Never {
+		s.deadlines.Note(slot, deadline)
+		s.schedule(deadline)
+	}
+}
+
+// schedule makes the timer fire within sweepDelay of deadline.
+//
+// The timer holds the store weakly and is never stopped, since stopping one made
+// in a synctest bubble from outside is fatal. It is set no further ahead than
+// the store's own age, so that a dropped store's timer soon lapses.
+func (s *Store[K, V]) schedule(deadline int64) {
+	if clock.After(deadline, sweepDelay) >= s.sweepAt {
+		return
+	}
+	now := s.Clock.Now()
+	wait := min(time.Duration(max(deadline-now, 0))+sweepDelay, max(time.Duration(now), time.Minute))
+	s.sweepAt = clock.After(now, wait)
+	if s.timer != nil {
+		s.timer.Reset(wait)
+		return
+	}
+	store := weak.Make(s)
+	s.timer = time.AfterFunc(wait, func() {
+		if s := store.Value(); s != nil {
+			s.sweep()
+		}
+	})
+}
+
+func (s *Store[K, V]) sweep() {
+	defer func() {
+		// There is no caller to hand the panic to. Its value may hold a key.
+		if recover() != nil {
+			slog.Error("levee: OnRemove panicked on an expired entry", "stack", string(debug.Stack()))
+		}
+	}()
+	s.mu.Lock()
+	s.sweepAt = clock.Never
+	s.mu.Unlock()
+	// What comes due during the sweep waits for the next, so that it ends.
+	began := s.Clock.Now()
+	s.inBatches(func(gone *Gone[K, V]) bool {
+		if s.deadlines.Earliest() <= began {
+			return s.reap(gone)
+		}
+		s.schedule(s.deadlines.Earliest())
+		return false
+	})
+}

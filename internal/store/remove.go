@@ -1,0 +1,126 @@
+package store
+
+import (
+	"runtime"
+
+	"github.com/levee/levee/internal/evict"
+)
+
+// batch is how many steps a long job takes before it lets others have the mutex.
+const batch = 64
+
+// Remove deletes k, and returns its value if it had one that was live.
+func (s *Store[K, V]) Remove(k K, gone *Gone[K, V]) (v V, ok bool) {
+	if s.Find(k) == nil {
+		return v, false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.claim(k, gone)
+	if e == nil {
+		return v, false
+	}
+	s.drop(e, Deleted, gone)
+	return e.Value(), true
+}
+
+// Clear deletes every entry at once. Any work for each is left to Notify.
+func (s *Store[K, V]) Clear(gone *Gone[K, V]) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	entries, now := s.table.Clear(), s.Clock.Now()
+	if s.onRemove != nil || s.deadlines.Earliest() <= now {
+		gone.cleared = append(gone.cleared, cleared[K, V]{entries, now})
+	}
+	s.contents = contents{policy: evict.New(s.kind, &s.marks)}
+}
+
+// Resize changes the capacity, and evicts what no longer fits.
+func (s *Store[K, V]) Resize(capacity int64) {
+	s.inBatches(func(gone *Gone[K, V]) bool {
+		// The bound comes down with the weight, so that a write meanwhile
+		// evicts for itself alone.
+		over := s.weight > capacity
+		if over {
+			s.free(evict.None, gone)
+		}
+		s.capacity = max(capacity, s.weight)
+		return over
+	})
+}
+
+// inBatches runs step under the mutex until it returns false, pausing to let
+// others in and to call OnRemove. It finishes the job even if OnRemove panics.
+func (s *Store[K, V]) inBatches(step func(*Gone[K, V]) bool) {
+	more := true
+	finishing(func() {
+		for more {
+			var gone Gone[K, V]
+			s.mu.Lock()
+			for range batch {
+				if more = step(&gone); !more {
+					break
+				}
+			}
+			s.mu.Unlock()
+			s.Notify(&gone)
+			runtime.Gosched()
+		}
+	})
+}
+
+// free takes a step towards more room: it drops expired entries if there may
+// be any, and otherwise evicts one that is not in slot spare.
+func (s *Store[K, V]) free(spare uint32, gone *Gone[K, V]) {
+	if !s.reap(gone) {
+		s.drop(s.lockAt(s.policy.Victim(spare)), Evicted, gone)
+	}
+}
+
+// unlink takes a locked entry out of the table, and leaves its slot to the caller.
+func (s *Store[K, V]) unlink(e *Entry[K, V], cause Cause, gone *Gone[K, V]) {
+	s.weight -= s.weightOf(e.Slot())
+	s.table.Remove(e)
+	s.record(e, cause, gone)
+}
+
+// drop removes a locked entry, and moves the last one into its slot.
+func (s *Store[K, V]) drop(e *Entry[K, V], cause Cause, gone *Gone[K, V]) {
+	s.unlink(e, cause, gone)
+	slot, last := e.Slot(), s.hashes.Len()-1
+	if slot != last {
+		moved := s.lockAt(last)
+		s.deadlines.Note(slot, moved.Deadline.Load())
+		moved.Place(slot)
+	}
+	s.policy.Remove(slot, e.Hash(), cause == Evicted)
+	s.hashes.Remove(slot)
+	if s.weighted {
+		s.weights.Remove(slot)
+	}
+	s.deadlines.Trim(last)
+}
+
+func (s *Store[K, V]) at(slot uint32) *Entry[K, V] { return s.table.At(*s.hashes.At(slot), slot) }
+
+func (s *Store[K, V]) lockAt(slot uint32) *Entry[K, V] {
+	for {
+		if e := s.at(slot); e.Lock() {
+			return e
+		}
+	}
+}
+
+// holds reports whether e's slot is still its key's. That of an entry that
+// Clear took away is not, though the entry may not be dead yet.
+func (s *Store[K, V]) holds(e *Entry[K, V]) bool {
+	slot := e.Slot()
+	return slot < s.hashes.Len() && *s.hashes.At(slot) == e.Hash()
+}
+
+func (s *Store[K, V]) weightOf(slot uint32) int64 {
+	if s.weighted {
+		return *s.weights.At(slot)
+	}
+	return 1
+}

@@ -1,0 +1,117 @@
+// Package store is the bounded concurrent map under Cache and Loader. Expiry,
+// weights, callbacks and counters are written here once, whatever the policy.
+//
+// Entries live in a table that is read without a lock. Each also has a slot, a
+// number below Len, under which the policy, the expiry index and the weights know
+// it; when an entry leaves, the last one takes its slot.
+//
+// One mutex orders inserts and removals. Shards would let those run in parallel,
+// but the exact policies need one order, a weight bound needs one total, and
+// Adaptive learns best from all the traffic. A hit takes the mutex only under
+// LRU and LFU, and an overwrite that changes nothing but the value and a later
+// deadline takes only its entry's lock.
+//
+// Lock order: the mutex, then one entry's lock. OnRemove runs with neither.
+package store
+
+import (
+	"sync"
+	"time"
+
+	"github.com/levee/levee/internal/clock"
+	"github.com/levee/levee/internal/column"
+	"github.com/levee/levee/internal/counter"
+	"github.com/levee/levee/internal/evict"
+	"github.com/levee/levee/internal/expiry"
+	"github.com/levee/levee/internal/table"
+)
+
+// Entry is a key and its value.
+type Entry[K comparable, V any] = table.Entry[K, V]
+
+// Config sets up a Store. Its caller has checked it.
+type Config[K comparable, V any] struct {
+	Capacity int64
+	Policy   evict.Kind
+	Weighted bool          // false: every weight is 1
+	IdleTTL  time.Duration // 0: none
+	OnRemove func(K, V, Cause)
+}
+
+// The counters, for Count.
+const (
+	Hits = iota
+	Misses
+	Sets
+	Evictions
+	Expirations
+)
+
+// Store is safe for concurrent use.
+type Store[K comparable, V any] struct {
+	table    table.Table[K, V]
+	marks    evict.Marks
+	kind     evict.Kind
+	ordered  bool // a use changes the policy's order, under the mutex
+	weighted bool
+	idle     time.Duration
+	onRemove func(K, V, Cause)
+	Clock    clock.Clock
+	counts   counter.Set
+
+	mu       sync.Mutex
+	capacity int64
+	contents
+	timer   *time.Timer
+	sweepAt int64 // when the timer fires, or clock.Never
+}
+
+// contents is what Clear starts anew.
+type contents struct {
+	weight    int64
+	policy    evict.Policy
+	hashes    column.Column[uint32] // with its slot, an entry's hash finds it in the table
+	weights   column.Column[int64]  // empty unless weighted
+	deadlines expiry.Index
+}
+
+// New returns an empty Store.
+func New[K comparable, V any](config Config[K, V]) *Store[K, V] {
+	s := new(Store[K, V])
+	s.Init(config)
+	return s
+}
+
+// Init is New for a Store that is part of another value.
+func (s *Store[K, V]) Init(config Config[K, V]) {
+	s.table.Init()
+	s.Clock.Start()
+	s.kind, s.ordered = config.Policy, config.Policy == evict.LRU || config.Policy == evict.LFU
+	s.weighted, s.idle, s.onRemove = config.Weighted, config.IdleTTL, config.OnRemove
+	s.capacity, s.sweepAt = config.Capacity, clock.Never
+	s.policy = evict.New(s.kind, &s.marks)
+}
+
+// Count returns one of the counters.
+func (s *Store[K, V]) Count(counter int) uint64 { return s.counts.Load(counter) }
+
+// Len returns the number of entries, with those that have expired and are not yet freed.
+func (s *Store[K, V]) Len() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return int(s.hashes.Len())
+}
+
+// Weight returns the total weight of the entries that Len counts.
+func (s *Store[K, V]) Weight() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.weight
+}
+
+// Capacity returns the bound on Weight.
+func (s *Store[K, V]) Capacity() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.capacity
+}

@@ -1,0 +1,80 @@
+package table
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+// MaxSlots is the most entries that a table can hold.
+const MaxSlots = 1 << (32 - flagBits)
+
+const (
+	locked = 1 << iota
+	dead
+	flagBits = iota
+)
+
+// Entry is a key and its value. The key never changes, and the value only
+// through Table.Overwrite.
+//
+// Its lock is held to overwrite, replace, move or remove it, never to read it.
+// Once it has left the table it is dead, and cannot be locked again.
+type Entry[K comparable, V any] struct {
+	extra
+	key      K
+	Deadline atomic.Int64
+	hash     uint32
+	state    atomic.Uint32 // slot<<flagBits | flags
+	value    V             // last, so that it begins a whole aligned word
+}
+
+// Value returns the value of an entry that cannot be overwritten meanwhile.
+func (e *Entry[K, V]) Value() V { return e.value }
+
+// Hash returns the hash of the key.
+func (e *Entry[K, V]) Hash() uint32 { return e.hash }
+
+// Slot returns the entry's number in its owner's columns.
+func (e *Entry[K, V]) Slot() uint32 { return e.state.Load() >> flagBits }
+
+// Dead reports whether the entry has left the table.
+func (e *Entry[K, V]) Dead() bool { return e.state.Load()&dead != 0 }
+
+// TryLock locks the entry unless it is locked or dead.
+func (e *Entry[K, V]) TryLock() bool {
+	state := e.state.Load()
+	return state&(locked|dead) == 0 && e.state.CompareAndSwap(state, state|locked)
+}
+
+// Lock locks the entry, or returns false if it is dead.
+func (e *Entry[K, V]) Lock() bool {
+	for !e.TryLock() {
+		if !e.Wait() {
+			return false
+		}
+	}
+	return true
+}
+
+// Wait returns once the entry is not locked, and reports whether it is alive.
+func (e *Entry[K, V]) Wait() bool {
+	for tries := 0; ; tries++ {
+		switch state := e.state.Load(); {
+		case state&locked == 0:
+			return state&dead == 0
+		case tries > 1000:
+			time.Sleep(50 * time.Microsecond)
+		case tries > 100:
+			runtime.Gosched()
+		}
+	}
+}
+
+// Unlock unlocks the entry.
+func (e *Entry[K, V]) Unlock() { e.state.And(^uint32(locked)) }
+
+// Place gives a new or locked entry its slot, and leaves it unlocked.
+func (e *Entry[K, V]) Place(slot uint32) { e.state.Store(slot << flagBits) }
+
+func (e *Entry[K, V]) kill() { e.state.Store(e.state.Load()&^locked | dead) }

@@ -1,0 +1,140 @@
+package table
+
+import (
+	"math/bits"
+	"sync/atomic"
+)
+
+const (
+	cells = 7
+	// A full segment is 32 KB. The runtime aligns an object that large to a
+	// page, so that each bucket is one cache line.
+	bucketBits = 9
+	maxBuckets = 1 << bucketBits
+
+	lowBits      = 0x00_01010101010101
+	highBits     = 0x00_80808080808080
+	oneOverflow  = 1 << 56
+	fullOverflow = 0xff << 56
+)
+
+// bucket holds up to seven entries. Each low byte of control is 0 for an empty
+// cell, or a tag of its entry's hash. The top byte counts the entries that
+// found the bucket full and went on, and stays at 255 once it gets there.
+type bucket[K comparable, V any] struct {
+	control atomic.Uint64
+	entries [cells]atomic.Pointer[Entry[K, V]]
+}
+
+func tag(hash uint32) uint64 { return uint64(uint8(hash>>bucketBits) | 0x80) }
+
+// matches has the high bit set in each byte of control that may be hash's tag.
+func matches(control uint64, hash uint32) uint64 {
+	x := control ^ tag(hash)*lowBits
+	return (x - lowBits) &^ x & highBits
+}
+
+func firstCell(matches uint64) int { return bits.TrailingZeros64(matches) / 8 }
+
+// segment holds the entries whose hashes begin with the same depth bits. An
+// entry stays in its cell until it leaves, so readers need no retry.
+type segment[K comparable, V any] struct {
+	buckets []bucket[K, V] // a power of two
+	frozen  atomic.Bool    // its entries are being, or have been, copied elsewhere
+	depth   uint8
+	_       [64]byte // keeps count off the line that readers use
+	count   int
+}
+
+func newSegment[K comparable, V any](buckets int, depth uint8) *segment[K, V] {
+	return &segment[K, V]{buckets: make([]bucket[K, V], buckets), depth: depth}
+}
+
+// limit is three quarters of the cells, past which probes grow long.
+func (s *segment[K, V]) limit() int { return len(s.buckets) * cells * 3 / 4 }
+
+// probe returns the bucket that hash tries at that step.
+func (s *segment[K, V]) probe(hash uint32, step int) *bucket[K, V] {
+	return &s.buckets[(int(hash)+step*(step+1)/2)&(len(s.buckets)-1)]
+}
+
+func (s *segment[K, V]) insert(e *Entry[K, V]) {
+	s.count++
+	for step := 0; ; step++ {
+		b := s.probe(e.hash, step)
+		control := b.control.Load()
+		if empty := ^control & highBits; empty != 0 {
+			cell := firstCell(empty)
+			b.entries[cell].Store(e)
+			b.control.Store(control | tag(e.hash)<<(8*cell))
+			return
+		}
+		if control < fullOverflow {
+			b.control.Store(control + oneOverflow)
+		}
+	}
+}
+
+// locate finds the entry with that hash and slot, or returns nil.
+func (s *segment[K, V]) locate(hash, slot uint32) (e *Entry[K, V], step, cell int) {
+	for step := range s.buckets {
+		b := s.probe(hash, step)
+		control := b.control.Load()
+		for m := matches(control, hash); m != 0; m &= m - 1 {
+			cell := firstCell(m)
+			if e := b.entries[cell].Load(); e != nil && e.hash == hash && e.Slot() == slot {
+				return e, step, cell
+			}
+		}
+		if control < oneOverflow {
+			break
+		}
+	}
+	return nil, 0, 0
+}
+
+func (s *segment[K, V]) remove(e *Entry[K, V]) {
+	s.count--
+	_, steps, cell := s.locate(e.hash, e.Slot())
+	b := s.probe(e.hash, steps)
+	b.control.Store(b.control.Load() &^ (0xff << (8 * cell)))
+	b.entries[cell].Store(nil)
+	for step := range steps {
+		b := s.probe(e.hash, step)
+		if control := b.control.Load(); control < fullOverflow {
+			b.control.Store(control - oneOverflow)
+		}
+	}
+}
+
+// occupied yields each cell that holds an entry.
+func (s *segment[K, V]) occupied(yield func(*atomic.Pointer[Entry[K, V]]) bool) {
+	for i := range s.buckets {
+		b := &s.buckets[i]
+		for m := b.control.Load() & highBits; m != 0; m &= m - 1 {
+			if !yield(&b.entries[firstCell(m)]) {
+				return
+			}
+		}
+	}
+}
+
+// moveTo copies each entry into the segment that its hash picks.
+//
+// Replace runs without the owner's lock: it locks its entry, then checks frozen.
+// This sets frozen, then checks each entry's lock. So either Replace sees the
+// freeze and gives up, or it is waited for here and its new entry is copied.
+func (s *segment[K, V]) moveTo(pick func(hash uint32) *segment[K, V]) {
+	s.frozen.Store(true)
+	// A first pass with nothing but loads lets the cache misses overlap.
+	for cell := range s.occupied {
+		cell.Load().state.Load()
+	}
+	for cell := range s.occupied {
+		e := cell.Load()
+		for !e.Wait() {
+			e = cell.Load()
+		}
+		pick(e.hash).insert(e)
+	}
+}

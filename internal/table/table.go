@@ -1,0 +1,212 @@
+// Package table is a hash table whose reads take no lock and write nothing.
+//
+// The top bits of a key's hash pick a segment from a directory, and the low bits
+// a bucket in it (extendible hashing). A segment that fills or empties is copied
+// to new ones, so the table grows and shrinks a few thousand entries at a time.
+// A reader still in an old segment sees entries that were current when it began.
+//
+// Find, Value, Overwrite and Replace may be called at any time. The owner
+// serialises every other method under a lock of its own, which comes before any
+// entry's lock, and holds no entry's lock but the one that it passes in.
+package table
+
+import (
+	"hash/maphash"
+	"iter"
+	"sync/atomic"
+)
+
+// Table maps keys to entries. Call Init first.
+type Table[K comparable, V any] struct {
+	directory atomic.Pointer[directory[K, V]]
+	layout
+}
+
+// directory has 1<<depth places. A shallower segment fills several in a row.
+type directory[K comparable, V any] struct {
+	segments []atomic.Pointer[segment[K, V]]
+	depth    uint8
+}
+
+func (d *directory[K, V]) index(hash uint32) int { return int(uint64(hash) << (d.depth & 63) >> 32) }
+
+func (d *directory[K, V]) segment(hash uint32) *segment[K, V] {
+	return d.segments[d.index(hash)].Load()
+}
+
+// Init seeds the hash and makes the table empty.
+func (t *Table[K, V]) Init() {
+	t.inspect()
+	t.install(newSegment[K, V](1, 0), 0)
+}
+
+// NewEntry makes an entry for a key whose hash Find returned.
+func (t *Table[K, V]) NewEntry(k K, hash uint32, v V) *Entry[K, V] {
+	e := t.allocate(k)
+	e.hash, e.value = hash, v
+	return e
+}
+
+// Find returns k's entry, or nil, and its hash.
+func (t *Table[K, V]) Find(k K) (*Entry[K, V], uint32) {
+	hash, ok := integerHash(&t.layout, k)
+	if !ok {
+		hash = uint32(maphash.Comparable(t.seed, k))
+	}
+	s := t.directory.Load().segment(hash)
+	for step := range s.buckets {
+		b := s.probe(hash, step)
+		control := b.control.Load()
+		for m := matches(control, hash); m != 0; m &= m - 1 {
+			if e := b.entries[firstCell(m)].Load(); e != nil && e.key == k {
+				return e, hash
+			}
+		}
+		if control < oneOverflow {
+			break
+		}
+	}
+	return nil, hash
+}
+
+// At returns the entry with that hash and slot, which must be in the table.
+func (t *Table[K, V]) At(hash, slot uint32) *Entry[K, V] {
+	e, _, _ := t.directory.Load().segment(hash).locate(hash, slot)
+	return e
+}
+
+// Insert adds an entry whose key is not in the table.
+func (t *Table[K, V]) Insert(e *Entry[K, V]) {
+	s := t.directory.Load().segment(e.hash)
+	for s.count >= s.limit() {
+		t.grow(s, e.hash)
+		s = t.directory.Load().segment(e.hash)
+	}
+	s.insert(e)
+}
+
+// Replace puts e in the place of old, which is locked, and kills old. Without
+// the owner's lock it may fail, and then changes nothing.
+func (t *Table[K, V]) Replace(old, e *Entry[K, V]) bool {
+	s := t.directory.Load().segment(old.hash)
+	if s.frozen.Load() {
+		return false
+	}
+	found, step, cell := s.locate(old.hash, old.Slot())
+	if found != old { // the table was cleared
+		return false
+	}
+	e.Place(old.Slot())
+	s.probe(old.hash, step).entries[cell].Store(e)
+	old.kill()
+	return true
+}
+
+// Remove takes out a locked entry and kills it.
+func (t *Table[K, V]) Remove(e *Entry[K, V]) {
+	s := t.directory.Load().segment(e.hash)
+	s.remove(e)
+	e.kill()
+	if s.count < s.limit()/8 {
+		t.shrink(s, e.hash)
+	}
+}
+
+// Clear empties the table. Without any lock, the caller may then range over
+// the entries that it held, which kills each. A second range goes on where the
+// first one stopped.
+func (t *Table[K, V]) Clear() iter.Seq[*Entry[K, V]] {
+	d := t.directory.Load()
+	t.install(newSegment[K, V](1, 0), 0)
+	place, position := 0, 0
+	return func(yield func(*Entry[K, V]) bool) {
+		for place < len(d.segments) {
+			s := d.segments[place].Load()
+			for position < len(s.buckets)*cells {
+				cell := &s.buckets[position/cells].entries[position%cells]
+				position++
+				e := cell.Load()
+				for e != nil && !e.Lock() {
+					e = cell.Load()
+				}
+				if e == nil {
+					continue
+				}
+				if e.kill(); !yield(e) {
+					return
+				}
+			}
+			place, position = place+1<<(d.depth-s.depth), 0
+		}
+	}
+}
+
+// Scan appends some of the entries whose hashes are at least from, and returns
+// the next from, or 0 after the last. A scan that starts at 0 meets no key twice,
+// and misses none that stays, however the table changes between calls.
+func (t *Table[K, V]) Scan(from uint32, entries []*Entry[K, V]) ([]*Entry[K, V], uint32) {
+	s := t.directory.Load().segment(from)
+	rest := ^uint32(0) >> s.depth
+	for cell := range s.occupied {
+		// Only a merge leaves from inside a segment, so entries are seldom read here.
+		if e := cell.Load(); from&rest == 0 || e.hash >= from {
+			entries = append(entries, e)
+		}
+	}
+	return entries, from | rest + 1
+}
+
+// grow doubles the table's only segment, or splits one of full size.
+func (t *Table[K, V]) grow(s *segment[K, V], hash uint32) {
+	if len(s.buckets) < maxBuckets {
+		t.rebuild(newSegment[K, V](2*len(s.buckets), 0), hash, s)
+		return
+	}
+	bit := uint32(1) << (31 - s.depth)
+	low, high := newSegment[K, V](maxBuckets, s.depth+1), newSegment[K, V](maxBuckets, s.depth+1)
+	s.moveTo(func(hash uint32) *segment[K, V] {
+		if hash&bit == 0 {
+			return low
+		}
+		return high
+	})
+	t.install(low, hash&^bit)
+	t.install(high, hash|bit)
+}
+
+// shrink halves the table's only segment, or merges one with its twin if both are sparse.
+func (t *Table[K, V]) shrink(s *segment[K, V], hash uint32) {
+	if s.depth == 0 {
+		t.rebuild(newSegment[K, V](len(s.buckets)/2, 0), hash, s)
+		return
+	}
+	twin := t.directory.Load().segment(hash ^ 1<<(32-s.depth))
+	if twin.depth == s.depth && twin.count < twin.limit()/4 {
+		t.rebuild(newSegment[K, V](maxBuckets, s.depth-1), hash, s, twin)
+	}
+}
+
+func (t *Table[K, V]) rebuild(into *segment[K, V], hash uint32, from ...*segment[K, V]) {
+	for _, s := range from {
+		s.moveTo(func(uint32) *segment[K, V] { return into })
+	}
+	t.install(into, hash)
+}
+
+// install makes s the segment of every hash that begins as hash does.
+func (t *Table[K, V]) install(s *segment[K, V], hash uint32) {
+	old := t.directory.Load()
+	d := old
+	if s.depth == 0 || s.depth > old.depth {
+		d = &directory[K, V]{make([]atomic.Pointer[segment[K, V]], 1<<s.depth), s.depth}
+		for i := range len(d.segments) &^ 1 {
+			d.segments[i].Store(old.segments[i/2].Load())
+		}
+	}
+	places := 1 << (d.depth - s.depth)
+	first := d.index(hash) &^ (places - 1)
+	for i := range places {
+		d.segments[first+i].Store(s)
+	}
+	t.directory.Store(d)
+}
