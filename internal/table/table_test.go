@@ -1,0 +1,186 @@
+package table
+
+import (
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+// hashes that crowd a few buckets, or a few segments, reach code that a seeded hash seldom does.
+var hashes = map[string]func(*rand.Rand) uint32{
+	"even":        func(r *rand.Rand) uint32 { return r.Uint32() },
+	"few buckets": func(r *rand.Rand) uint32 { return r.Uint32() &^ (maxBuckets - 32) },
+	"lopsided":    func(r *rand.Rand) uint32 { return r.Uint32() >> r.IntN(6) },
+}
+
+func TestGrowsAndShrinksLikeAMap(t *testing.T) {
+	for name, hash := range hashes {
+		t.Run(name, func(t *testing.T) {
+			r := rand.New(rand.NewPCG(1, 2))
+			var table Table[int, int]
+			table.Init()
+			var held []*Entry[int, int]
+			next := 0
+			for _, size := range []int{9000, 500, 6000, 0} {
+				for len(held) != size {
+					if grow := r.IntN(4) > 0 == (len(held) < size); grow || len(held) == 0 {
+						e := table.NewEntry(next, hash(r), next)
+						e.Place(uint32(next))
+						table.Insert(e)
+						held, next = append(held, e), next+1
+						continue
+					}
+					i := r.IntN(len(held))
+					held[i].Lock()
+					table.Remove(held[i])
+					held[i] = held[len(held)-1]
+					held = held[:len(held)-1]
+				}
+				for _, e := range held {
+					if table.At(e.hash, e.Slot()) != e {
+						t.Fatalf("key %d is lost at size %d", e.key, size)
+					}
+				}
+				var all []*Entry[int, int]
+				for from, more := uint32(0), true; more; more = from != 0 {
+					all, from = table.Scan(from, all)
+				}
+				if len(all) != size {
+					t.Fatalf("scanned %d entries of %d", len(all), size)
+				}
+			}
+			if d := table.directory.Load(); name == "even" && len(d.segments)*len(d.segment(0).buckets) > 2 {
+				t.Errorf("an empty table has %d segments of %d buckets", len(d.segments), len(d.segment(0).buckets))
+			}
+		})
+	}
+}
+
+func put[K comparable, V any](table *Table[K, V], k K, v V, slot int) *Entry[K, V] {
+	_, hash := table.Find(k)
+	e := table.NewEntry(k, hash, v)
+	e.Place(uint32(slot))
+	table.Insert(e)
+	return e
+}
+
+func TestScanSurvivesMerges(t *testing.T) {
+	var table Table[int, int]
+	table.Init()
+	const keys, kept = 20000, 100
+	for k := range keys {
+		put(&table, k, k, k)
+	}
+	seen, from := table.Scan(0, nil)
+	for k := kept; k < keys; k++ {
+		e, _ := table.Find(k)
+		e.Lock()
+		table.Remove(e)
+	}
+	for from != 0 {
+		seen, from = table.Scan(from, seen)
+	}
+	times := map[int]int{}
+	for _, e := range seen {
+		times[e.key]++
+	}
+	for k := range kept {
+		if times[k] != 1 {
+			t.Fatalf("key %d came %d times", k, times[k])
+		}
+	}
+}
+
+func TestReplaceIsNotLostToARebuild(t *testing.T) {
+	var table Table[int, [2]int]
+	table.Init()
+	put(&table, -1, [2]int{}, 0)
+	var stop atomic.Bool
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for want := 0; !stop.Load(); {
+			old, hash := table.Find(-1)
+			if old.Value()[0] != want || !old.Lock() {
+				t.Errorf("found value %d, dead %v; want %d, alive", old.Value()[0], old.Dead(), want)
+				return
+			}
+			if table.Replace(old, table.NewEntry(-1, hash, [2]int{want + 1})) {
+				want++
+			} else {
+				old.Unlock()
+			}
+		}
+	})
+	for range 2000 {
+		var added []*Entry[int, [2]int]
+		for k := range 24 {
+			added = append(added, put(&table, k, [2]int{}, k+1))
+		}
+		for _, e := range added {
+			e.Lock()
+			table.Remove(e)
+		}
+	}
+	stop.Store(true)
+	writer.Wait()
+}
+
+func TestStringKeysOfEveryLength(t *testing.T) {
+	type name string
+	var table Table[name, int]
+	table.Init()
+	for n := range 100 {
+		put(&table, name(strings.Repeat("k", n)), n, n)
+	}
+	for n := range 100 {
+		key := name(strings.Repeat("k", n))
+		if e, _ := table.Find(key); e == nil || table.Value(e) != n || table.Key(e) != key {
+			t.Fatalf("the key of %d bytes is lost or changed", n)
+		}
+	}
+}
+
+func checkOverwrite[V comparable](t *testing.T, first, second V) {
+	t.Helper()
+	var table Table[uint8, V]
+	table.Init()
+	e := put(&table, 1, first, 0)
+	want := first
+	if table.Overwrite(e, second) {
+		want = second
+	}
+	if table.Value(e) != want || e.Value() != want {
+		t.Errorf("%T: got %v, want %v", want, table.Value(e), want)
+	}
+}
+
+func TestOverwriteKeepsEveryKindOfValue(t *testing.T) {
+	checkOverwrite(t, true, false)
+	checkOverwrite(t, int16(-1), 2)
+	checkOverwrite(t, [3]byte{1, 2, 3}, [3]byte{4, 5, 6})
+	checkOverwrite(t, 1.5, -2.5)
+	checkOverwrite(t, new(int), nil)
+	checkOverwrite(t, struct{ p *int }{}, struct{ p *int }{new(int)})
+	checkOverwrite(t, struct{}{}, struct{}{})
+	checkOverwrite(t, "old", "new")
+}
+
+func TestPatternedIntegersSpread(t *testing.T) {
+	var table Table[uint64, int]
+	table.Init()
+	for shift := range 50 {
+		var low, high [64]int
+		for i := range uint64(6400) {
+			_, hash := table.Find(i << shift)
+			low[hash%64]++
+			high[hash>>26]++
+		}
+		for i := range low {
+			if max(low[i], high[i]) > 200 {
+				t.Fatalf("multiples of 1<<%d crowd one place: %d and %d where 100 are due", shift, low[i], high[i])
+			}
+		}
+	}
+}
