@@ -1,0 +1,272 @@
+package redistest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// A Topology is an arrangement of servers.
+type Topology string
+
+// The topologies that the shared tier supports.
+const (
+	Standalone Topology = "standalone" // one server
+	Sentinel   Topology = "sentinel"   // a primary, its replica and a Sentinel
+	Cluster    Topology = "cluster"    // three primaries
+)
+
+const masterName = "levee"
+
+// A Deployment is a running Topology.
+type Deployment struct {
+	// Servers hold the data. Under Sentinel the first is the primary.
+	Servers []*Server
+
+	topology Topology
+	sentinel *Server
+}
+
+// Start launches a deployment that ends with the test. It skips the test under
+// -short, and also when there is no server program, unless CI is set.
+func Start(t testing.TB, topology Topology) *Deployment {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("needs a Redis server, which -short leaves out")
+	}
+	if _, err := Binary(); err != nil && os.Getenv("CI") == "" {
+		t.Skip(err)
+	}
+	d, err := Launch(topology)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(d.Close)
+	return d
+}
+
+// Launch starts a deployment and waits until it serves. The caller must close it.
+func Launch(topology Topology) (*Deployment, error) {
+	d := &Deployment{topology: topology}
+	var err error
+	switch topology {
+	case Standalone:
+		err = d.add()
+	case Sentinel:
+		err = d.launchSentinel()
+	case Cluster:
+		err = d.launchCluster()
+	default:
+		err = errors.New("no such topology")
+	}
+	if err != nil {
+		d.Close()
+		return nil, fmt.Errorf("launching Redis (%s): %w", topology, err)
+	}
+	return d, nil
+}
+
+func (d *Deployment) add(config ...string) error {
+	s, err := startServer(append(config, `save ""`, "repl-diskless-sync-delay 0"))
+	if err == nil {
+		d.Servers = append(d.Servers, s)
+	}
+	return err
+}
+
+// Client returns a new client with go-redis's default options. The caller must close it.
+func (d *Deployment) Client() redis.UniversalClient {
+	switch d.topology {
+	case Sentinel:
+		return redis.NewFailoverClient(&redis.FailoverOptions{MasterName: masterName, SentinelAddrs: []string{d.sentinel.Addr}})
+	case Cluster:
+		var addrs []string
+		for _, s := range d.Servers {
+			addrs = append(addrs, s.Addr)
+		}
+		return redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs})
+	default:
+		return redis.NewClient(&redis.Options{Addr: d.Servers[0].Addr})
+	}
+}
+
+// Primaries returns the servers that take writes.
+func (d *Deployment) Primaries() []*Server {
+	if d.topology == Sentinel {
+		return d.Servers[:1:1]
+	}
+	return d.Servers
+}
+
+// Close ends every process and removes its files.
+func (d *Deployment) Close() {
+	if d.sentinel != nil {
+		d.sentinel.close()
+	}
+	for _, s := range d.Servers {
+		s.close()
+	}
+}
+
+func (d *Deployment) launchSentinel() (err error) {
+	if err := errors.Join(d.add(), d.add()); err != nil {
+		return err
+	}
+	if err := d.replicate(); err != nil {
+		return err
+	}
+	d.sentinel, err = startServer([]string{
+		"sentinel monitor " + masterName + " 127.0.0.1 " + d.Servers[0].port() + " 1",
+		// Failovers happen when a test asks, not when the machine is busy.
+		"sentinel down-after-milliseconds " + masterName + " 60000",
+	}, "--sentinel")
+	if err != nil {
+		return err
+	}
+	return await("Sentinel to find the replica", func(ctx context.Context) bool {
+		return d.sentinel.reports(ctx, "sentinel", "slaves=1")
+	})
+}
+
+func (d *Deployment) replicate() error {
+	primary, replica := d.Servers[0], d.Servers[1]
+	if err := replica.Admin.Do(context.Background(), "REPLICAOF", "127.0.0.1", primary.port()).Err(); err != nil {
+		return err
+	}
+	return await("the replica to synchronize", func(ctx context.Context) bool {
+		return replica.reports(ctx, "replication", "master_link_status:up")
+	})
+}
+
+// StallReplica lets the replica catch up and then keeps it from the primary, so
+// that the next Failover loses every write made in between.
+func (d *Deployment) StallReplica() error {
+	ctx, primary := context.Background(), d.Servers[0].Admin
+	// WAIT covers its own connection's writes, and so all those before them.
+	_, err := primary.Pipelined(ctx, func(p redis.Pipeliner) error {
+		p.Set(ctx, "redistest", "", 0)
+		p.Del(ctx, "redistest")
+		p.Do(ctx, "WAIT", 1, 2500)
+		return nil
+	})
+	return errors.Join(err,
+		primary.Do(ctx, "ACL", "SETUSER", "default", "-psync", "-sync").Err(),
+		primary.ClientKillByFilter(ctx, "TYPE", "replica").Err())
+}
+
+// Failover kills the primary, has Sentinel promote the replica, and brings the
+// old primary back as its replica.
+func (d *Deployment) Failover() error {
+	if d.topology != Sentinel {
+		return errors.New("only a Sentinel deployment fails over")
+	}
+	old, next := d.Servers[0], d.Servers[1]
+	old.Kill()
+	err := await("Sentinel to promote the replica", func(ctx context.Context) bool {
+		if d.sentinel.reports(ctx, "sentinel", "address="+next.Addr+",") {
+			return true
+		}
+		d.sentinel.Admin.Do(ctx, "SENTINEL", "FAILOVER", masterName) // refused while one is under way
+		return false
+	})
+	if err != nil {
+		return err
+	}
+	d.Servers = []*Server{next, old}
+	// It must not be a second primary even for a moment.
+	args := old.args
+	old.args = append(slices.Clip(args), "--replicaof", "127.0.0.1", next.port())
+	err = old.Restart()
+	old.args = args
+	if err != nil {
+		return err
+	}
+	return d.replicate()
+}
+
+const slots = 16384
+
+func (d *Deployment) launchCluster() error {
+	const size = 3
+	ctx := context.Background()
+	for i := range size {
+		if err := d.add("cluster-enabled yes", "cluster-port $BUS", "cluster-allow-replica-migration no"); err != nil {
+			return err
+		}
+		node := d.Servers[i].Admin
+		err := errors.Join(
+			node.Do(ctx, "CLUSTER", "SET-CONFIG-EPOCH", i+1).Err(),
+			node.Do(ctx, "CLUSTER", "ADDSLOTSRANGE", i*slots/size, (i+1)*slots/size-1).Err())
+		for _, other := range d.Servers[:i] {
+			bus := other.Admin.ConfigGet(ctx, "cluster-port").Val()["cluster-port"]
+			err = errors.Join(err, node.Do(ctx, "CLUSTER", "MEET", "127.0.0.1", other.port(), bus).Err())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return d.AwaitCluster()
+}
+
+// AwaitCluster waits until every node of a cluster serves, as after a restart.
+func (d *Deployment) AwaitCluster() error {
+	return await("the cluster to form", func(ctx context.Context) bool {
+		return !slices.ContainsFunc(d.Servers, func(s *Server) bool {
+			return !strings.Contains(s.Admin.ClusterInfo(ctx).Val(), "cluster_state:ok")
+		})
+	})
+}
+
+// Reshard moves the slots of the given keys, with all that is in them, each to
+// the next node of the cluster, by the steps that redis-cli takes.
+func (d *Deployment) Reshard(keys ...string) error {
+	ctx := context.Background()
+	for _, key := range keys {
+		slot, err := d.Servers[0].Admin.ClusterKeySlot(ctx, key).Result()
+		if err != nil {
+			return err
+		}
+		// Only the owner answers for a key without redirecting.
+		owner := slices.IndexFunc(d.Servers, func(s *Server) bool { return s.Admin.Exists(ctx, key).Err() == nil })
+		if owner < 0 {
+			return fmt.Errorf("no node serves slot %d", slot)
+		}
+		if err := d.moveSlot(ctx, int(slot), owner); err != nil {
+			return fmt.Errorf("moving slot %d: %w", slot, err)
+		}
+	}
+	return nil
+}
+
+func (d *Deployment) moveSlot(ctx context.Context, slot, owner int) error {
+	from, to, third := d.Servers[owner], d.Servers[(owner+1)%3], d.Servers[(owner+2)%3]
+	id := func(s *Server) any { return s.Admin.Do(ctx, "CLUSTER", "MYID").Val() }
+	set := func(on *Server, state string, node *Server) error {
+		return on.Admin.Do(ctx, "CLUSTER", "SETSLOT", slot, state, id(node)).Err()
+	}
+	if err := errors.Join(set(to, "IMPORTING", from), set(from, "MIGRATING", to)); err != nil {
+		return err
+	}
+	for {
+		keys, err := from.Admin.ClusterGetKeysInSlot(ctx, slot, 100).Result()
+		if err != nil {
+			return err
+		}
+		if len(keys) == 0 {
+			return errors.Join(set(to, "NODE", to), set(from, "NODE", to), set(third, "NODE", to))
+		}
+		migrate := []any{"MIGRATE", "127.0.0.1", to.port(), "", 0, 5000, "REPLACE", "KEYS"}
+		for _, key := range keys {
+			migrate = append(migrate, key)
+		}
+		if err := from.Admin.Do(ctx, migrate...).Err(); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,195 @@
+// Package redistest runs real Redis servers on loopback, and breaks them, for
+// tests and the soak command.
+//
+// It starts the program that LEVEE_REDIS_SERVER names, by default redis-server.
+// Close ends every process; on Linux they also end when their parent is killed.
+// Only Start needs a test. Faults are injected by one goroutine at a time,
+// while any number use the servers.
+package redistest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	binaryVariable = "LEVEE_REDIS_SERVER"
+	patience       = 30 * time.Second // for a server to reach a state, on a busy machine
+)
+
+// Binary returns the path of the server program.
+func Binary() (string, error) {
+	path, err := exec.LookPath(cmp.Or(os.Getenv(binaryVariable), "redis-server"))
+	if err != nil {
+		return "", fmt.Errorf("install redis-server, or name a server in %s: %w", binaryVariable, err)
+	}
+	return path, nil
+}
+
+// A Server is one process, with a port and a directory that outlast restarts.
+type Server struct {
+	Addr string
+	// Admin is a client for inspecting and damaging this server. It does not retry.
+	Admin *redis.Client
+
+	dir     string
+	args    []string
+	process *os.Process // nil while it is down
+	exited  chan struct{}
+}
+
+// startServer starts a server whose configuration file has the given lines.
+func startServer(config []string, args ...string) (s *Server, err error) {
+	// Another process can take a free port before the server binds it.
+	for range 3 {
+		if s, err = newServer(config, args); err != nil {
+			return nil, err
+		}
+		if err = s.Restart(); err == nil {
+			return s, nil
+		}
+		s.close()
+	}
+	return nil, err
+}
+
+func newServer(config, args []string) (*Server, error) {
+	port, portErr := freePort()
+	busPort, busErr := freePort()
+	if err := errors.Join(portErr, busErr); err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "levee-redis-")
+	if err != nil {
+		return nil, err
+	}
+	file := filepath.Join(dir, "redis.conf")
+	s := &Server{Addr: "127.0.0.1:" + port, dir: dir, args: append([]string{file}, args...)}
+	s.Admin = redis.NewClient(&redis.Options{Addr: s.Addr, MaxRetries: -1, DialerRetries: 1})
+	config = append([]string{"bind 127.0.0.1", "port " + port, "logfile log"}, config...)
+	text := strings.ReplaceAll(strings.Join(config, "\n"), "$BUS", busPort)
+	if err := os.WriteFile(file, []byte(text+"\n"), 0o600); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func freePort() (string, error) {
+	l, err := listen()
+	if err != nil {
+		return "", err
+	}
+	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port), l.Close()
+}
+
+func listen() (net.Listener, error) {
+	return new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+}
+
+func (s *Server) port() string { return strings.TrimPrefix(s.Addr, "127.0.0.1:") }
+
+// Restart kills the server if it runs, starts it on the same port, and waits
+// until it answers. It comes back with the last Snapshot, or empty.
+func (s *Server) Restart() error {
+	s.Kill()
+	binary, err := Binary()
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(context.Background(), binary, s.args...) //nolint:gosec // the user names the server to test
+	cmd.Dir = s.dir
+	cmd.SysProcAttr = dieWithParent()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	exited := make(chan struct{})
+	s.process, s.exited = cmd.Process, exited
+	go func() {
+		_ = cmd.Wait() // it ends by being killed
+		close(exited)
+	}()
+
+	// The process id tells this server from a stranger that took its port.
+	ours := fmt.Sprintf("process_id:%d\r", cmd.Process.Pid)
+	var died error
+	err = await(s.Addr+" to start", func(ctx context.Context) bool {
+		select {
+		case <-exited:
+			log, _ := os.ReadFile(filepath.Join(s.dir, "log"))
+			died = fmt.Errorf("%s exited at once: %s", binary, log)
+			return true
+		default:
+			return s.listening(ctx) && s.reports(ctx, "server", ours) && s.Admin.Ping(ctx).Err() == nil
+		}
+	})
+	return cmp.Or(died, err)
+}
+
+// listening spares Admin failed dials, after which it logs and backs off.
+func (s *Server) listening(ctx context.Context) bool {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.Addr)
+	return err == nil && conn.Close() == nil
+}
+
+func (s *Server) reports(ctx context.Context, section, text string) bool {
+	return strings.Contains(s.Admin.Info(ctx, section).Val(), text)
+}
+
+// Kill ends the process at once, frozen or not, saving nothing.
+func (s *Server) Kill() {
+	if s.process != nil {
+		_ = s.process.Kill() // it may have exited already
+		<-s.exited
+		s.process = nil
+	}
+}
+
+// Freeze stops the process: the system still accepts its connections, and
+// nothing answers them.
+func (s *Server) Freeze() error { return s.signal(stopSignal) }
+
+// Thaw lets a frozen server run again.
+func (s *Server) Thaw() error { return s.signal(continueSignal) }
+
+func (s *Server) signal(sig os.Signal) error {
+	if sig == nil {
+		return fmt.Errorf("freezing a process: %w", errors.ErrUnsupported)
+	}
+	if s.process == nil {
+		return fmt.Errorf("%s is not running", s.Addr)
+	}
+	return s.process.Signal(sig)
+}
+
+// Snapshot saves the data for later restarts.
+func (s *Server) Snapshot() error { return s.Admin.Save(context.Background()).Err() }
+
+func (s *Server) close() {
+	s.Kill()
+	_ = s.Admin.Close()
+	_ = os.RemoveAll(s.dir)
+}
+
+func await(what string, done func(context.Context) bool) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	for !done(ctx) {
+		if ctx.Err() != nil {
+			return fmt.Errorf("waited %v for %s", patience, what)
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return nil
+}
