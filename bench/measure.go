@@ -1,0 +1,103 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"runtime/pprof"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A sample is what one turn of one cache measured.
+type sample struct {
+	cost          float64 // in the workload's unit; lower is better
+	hitRatio      float64
+	allocs, bytes float64    // an operation
+	tails         [4]float64 // microseconds: p99.9 and maximum of Get, then of Set
+}
+
+// A turn measures one cache once.
+type turn func(goroutines int) sample
+
+// A contender is a cache that is ready to take turns.
+type contender struct {
+	name string
+	turn turn
+}
+
+// interleave gives every contender a turn a round, starting each round with
+// the next, so that drift in the machine's speed falls on all alike. It
+// returns each one's median turn.
+func interleave(contenders []contender, rounds, goroutines int) map[string]sample {
+	samples := map[string][]sample{}
+	for round := range rounds {
+		for i := range contenders {
+			c := contenders[(round+i)%len(contenders)]
+			pprof.Do(context.Background(), pprof.Labels("cache", c.name), func(context.Context) {
+				samples[c.name] = append(samples[c.name], c.turn(goroutines))
+			})
+		}
+	}
+	medians := map[string]sample{}
+	for name, turns := range samples {
+		slices.SortFunc(turns, func(a, b sample) int { return cmp.Compare(a.cost, b.cost) })
+		medians[name] = turns[len(turns)/2]
+	}
+	return medians
+}
+
+// timed returns the wall time and the allocations of each operation of work.
+func timed(work func() (operations int)) sample {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	start := time.Now()
+	n := float64(work())
+	elapsed := time.Since(start)
+	runtime.ReadMemStats(&after)
+	return sample{
+		cost:   float64(elapsed) / n,
+		allocs: float64(after.Mallocs-before.Mallocs) / n,
+		bytes:  float64(after.TotalAlloc-before.TotalAlloc) / n,
+	}
+}
+
+// A feed deals an endless loop of keys to goroutines, a block at a time.
+type feed[K any] struct {
+	keys  []K
+	block int
+	dealt atomic.Int64
+}
+
+func (f *feed[K]) next() []K {
+	start := int((f.dealt.Add(1)-1)%int64(len(f.keys)/f.block)) * f.block
+	return f.keys[start : start+f.block]
+}
+
+// run applies step to block after block for the duration, and to one at least.
+func (f *feed[K]) run(goroutines int, duration time.Duration, step func([]K) (hits int)) (requests, hits int) {
+	var group sync.WaitGroup
+	var totalHits atomic.Int64
+	first, start := f.dealt.Load(), time.Now()
+	for g := range goroutines {
+		group.Go(func() {
+			n := 0
+			for must := g == 0; must || time.Since(start) < duration; must = false {
+				n += step(f.next())
+			}
+			totalHits.Add(int64(n))
+		})
+	}
+	group.Wait()
+	return int(f.dealt.Load()-first) * f.block, int(totalHits.Load())
+}
+
+func liveHeap() float64 {
+	runtime.GC()
+	runtime.GC() // what finalizers and pools held through the first
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
