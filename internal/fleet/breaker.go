@@ -1,0 +1,57 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+)
+
+// tripAfter is the number of calls in a row that must fail, each as a whole.
+const tripAfter = 3
+
+var errSkipped = errors.New("the tier is not answering")
+
+// breaker keeps loads and invalidations away from a tier that has stopped
+// answering. The follower goes on trying, so no load pays for a probe.
+type breaker struct {
+	failures atomic.Int64
+	open     atomic.Bool
+}
+
+func (b *breaker) isOpen() bool { return b.open.Load() }
+
+// report counts the outcome of a batch of n, and returns one of its errors.
+func (f *Fleet) report(ctx context.Context, n int, errOf func(int) error) (err error) {
+	answered := false
+	for i := range n {
+		if e := errOf(i); e != nil {
+			err = e
+		} else {
+			answered = true
+		}
+	}
+	b := &f.breaker
+	if answered && b.failures.Load() != 0 {
+		b.failures.Store(0)
+	}
+	if answered && b.isOpen() && b.open.CompareAndSwap(true, false) {
+		f.inform(&f.alarms.recovered, "levee: the shared tier answers again")
+	}
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	f.counters.errors.Add(1)
+	f.warn(&f.alarms.failed, "levee: the shared tier failed a call", "error", err)
+	if !answered && b.failures.Add(1) >= tripAfter {
+		f.trip(err)
+	}
+	return err
+}
+
+func (f *Fleet) trip(err error) {
+	if f.breaker.open.CompareAndSwap(false, true) {
+		f.counters.trips.Add(1)
+		f.warn(&f.alarms.tripped, "levee: the shared tier is not answering; loads go to the origin", "error", err)
+		f.logMoved.raise()
+	}
+}

@@ -1,0 +1,185 @@
+package fleet
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/levee/levee/tier"
+)
+
+const (
+	pageSize = 1024
+
+	// The log is read on each hint, and in any case five times in MaxLag, within these bounds.
+	fastestProof = time.Millisecond
+	slowestProof = time.Second
+
+	// probeEvery is how often a tier that has failed is tried.
+	probeEvery = 100 * time.Millisecond
+)
+
+// follower is the state of the goroutine that reads the log.
+type follower struct {
+	*Fleet
+	cursor tier.Position
+	tried  bool  // loads are no longer waiting for the first reading
+	eraDue int64 // when to extend the era's token
+}
+
+func (f *Fleet) followLog() {
+	defer close(f.followed)
+	r := follower{Fleet: f, eraDue: f.cfg.Now() + int64(eraEvery)}
+	interval := min(max(f.cfg.MaxLag/5, fastestProof), slowestProof)
+	timer := time.NewTimer(interval)
+	defer timer.Stop()
+	for {
+		timer.Reset(interval)
+		if !r.catchUp() {
+			r.probe()
+			if !f.sleep(min(interval, probeEvery)) {
+				return
+			}
+			continue
+		}
+		r.extendEra()
+		select {
+		case <-f.logMoved:
+		case <-timer.C:
+		case <-f.ctx.Done():
+			return
+		}
+	}
+}
+
+// catchUp applies the log up to its head.
+func (r *follower) catchUp() bool {
+	defer func() {
+		if !r.tried {
+			r.tried = true
+			close(r.ready)
+		}
+	}()
+	for {
+		r.floors.beginReading()
+		began := r.cfg.Now()
+		page, err := r.cfg.Tier.Follow(r.ctx, r.cfg.Name, r.cursor, pageSize)
+		if r.report(r.ctx, 1, func(int) error { return err }) != nil {
+			if !r.tried && r.ctx.Err() == nil {
+				r.trip(err) // the loads that waited for this have had their timeout
+			}
+			return false
+		}
+		if r.ctx.Err() != nil || !r.apply(page) {
+			return false
+		}
+		if r.cursor == page.Head {
+			r.prove(began)
+			return true
+		}
+	}
+}
+
+// apply makes this instance forget what the page covers. The era and the floors
+// come first, so that a load that starts after OnChange cannot bring it back.
+func (r *follower) apply(page tier.Page) bool {
+	next := tier.Position{Epoch: r.cursor.Epoch, Seq: r.cursor.Seq + uint64(len(page.Records))}
+	var named []subject
+	var change Change
+	gap := page.Gap
+	for _, record := range page.Records {
+		source, subjects, ok := decodeRecord(record)
+		if !ok {
+			r.noteDamage(tier.Garbage)
+			gap = true
+		}
+		named = append(named, subjects...)
+		if ok && source != r.source {
+			r.counters.received.Add(uint64(len(subjects)))
+			change.add(subjects)
+		}
+	}
+	if page.Gap {
+		next = page.Head
+	}
+	if gap {
+		named = append(named, everything)
+		if r.tried { // or else nothing is held yet
+			change.All = true
+			r.counters.gaps.Add(1)
+			r.warn(&r.alarms.gap, "levee: gap in the shared tier's log; discarding local entries")
+		}
+	}
+
+	if gap || change.All {
+		r.era.forget()
+	}
+	r.floors.advance(next, named, next == page.Head)
+	if !r.notify(change) {
+		return false
+	}
+	r.waiters.wake(named)
+	r.cursor = next
+	return true
+}
+
+// notify reports false if OnChange panicked. The page is then read again, and
+// until it has been applied there is no new proof.
+func (r *follower) notify(change Change) (ok bool) {
+	if !change.All && len(change.Keys)+len(change.Tags) == 0 {
+		return true
+	}
+	r.notifying.Store(true)
+	defer func() {
+		r.notifying.Store(false)
+		if recover() != nil {
+			r.warn(&r.alarms.panicked, "levee: panic while applying an invalidation; it will be applied again")
+		}
+	}()
+	r.cfg.OnChange(change)
+	return true
+}
+
+// probe closes the breaker if it is only the log's node that is down.
+func (r *follower) probe() {
+	if r.breaker.isOpen() {
+		key := tier.Key{Name: strconv.FormatUint(unique(), 36), Variant: r.variant}
+		entries := r.cfg.Tier.Read(r.ctx, r.cfg.Name, []tier.Key{key})
+		_ = r.report(r.ctx, 1, func(int) error { return entries[0].Err })
+	}
+}
+
+func (r *follower) extendEra() {
+	if now := r.cfg.Now(); now >= r.eraDue && r.era.digest.Load() != 0 {
+		r.eraDue = now + int64(eraEvery)
+		c := call{f: r.Fleet, ctx: r.ctx}
+		c.tokens([]string{eraToken}, true)
+	}
+}
+
+func (c *Change) add(subjects []subject) {
+	for _, s := range subjects {
+		switch s.kind {
+		case aKey:
+			c.Keys = append(c.Keys, s.name)
+		case aTag:
+			c.Tags = append(c.Tags, s.name)
+		default:
+			c.All = true
+		}
+	}
+}
+
+func (c Change) subjects() []subject {
+	subjects := slices.Grow([]subject(nil), len(c.Keys)+len(c.Tags)+1)
+	for _, key := range c.Keys {
+		subjects = append(subjects, subject{aKey, key})
+	}
+	for _, tag := range c.Tags {
+		subjects = append(subjects, subject{aTag, tag})
+	}
+	if c.All {
+		subjects = append(subjects, everything)
+	}
+	return subjects
+}

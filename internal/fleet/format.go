@@ -1,0 +1,171 @@
+package fleet
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"hash/crc32"
+	"time"
+
+	"github.com/levee/levee/tier"
+)
+
+// This file is the stored format, which docs/fleet.md describes.
+//
+// A fill is read only by its own variant, whose name covers fillFormat, so a new
+// layout needs only a new number. Records and the names below are shared by all
+// releases. A record that a release cannot read invalidates everything.
+const (
+	fillFormat   = 1
+	recordFormat = 1
+
+	writeVariant = "w"   // its lease marks a Write under way
+	eraToken     = "all" // revoked by Clear
+	tagPrefix    = "t"   // before a tag, in its token's name
+)
+
+var (
+	order      = binary.BigEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+func variantName(description string) string {
+	sum := sha256.Sum256(append([]byte{fillFormat}, description...))
+	return hex.EncodeToString(sum[:8])
+}
+
+// digest is a token's part of a stamp. Parts are added, so the order of tags does not matter.
+func digest(name, value string) uint64 {
+	sum := sha256.Sum256([]byte(value + name))
+	return order.Uint64(sum[:])
+}
+
+// A frame is a format number, a checksum, and the body that it covers.
+const frameSize = 5
+
+func newFrame(format byte, bodySize int) []byte {
+	b := make([]byte, frameSize, frameSize+bodySize)
+	b[0] = format
+	return b
+}
+
+func seal(frame []byte) []byte {
+	order.PutUint32(frame[1:], crc32.Checksum(frame[frameSize:], castagnoli))
+	return frame
+}
+
+func unseal(frame []byte, format byte) (body []byte, ok bool) {
+	if len(frame) < frameSize || frame[0] != format {
+		return nil, false
+	}
+	body = frame[frameSize:]
+	return body, order.Uint32(frame[1:]) == crc32.Checksum(body, castagnoli)
+}
+
+// fill is what is stored under a lease. Its durations count from the grant.
+type fill struct {
+	life, refresh time.Duration
+	absent        bool
+	madeAt        tier.Position // of a copy: the log had been applied this far when the original was read
+	data          []byte
+}
+
+const (
+	flagAbsent = 1 << iota
+	flagCopy
+
+	fillHeader   = 17
+	positionSize = 16
+)
+
+func (v fill) encode() []byte {
+	var flags byte
+	if v.absent {
+		flags |= flagAbsent
+	}
+	if v.madeAt.Epoch != 0 {
+		flags |= flagCopy
+	}
+	b := append(newFrame(fillFormat, fillHeader+positionSize+len(v.data)), flags)
+	b = order.AppendUint64(b, uint64(v.life))
+	b = order.AppendUint64(b, uint64(v.refresh))
+	if flags&flagCopy != 0 {
+		b = order.AppendUint64(b, v.madeAt.Epoch)
+		b = order.AppendUint64(b, v.madeAt.Seq)
+	}
+	return seal(append(b, v.data...))
+}
+
+func decodeFill(frame []byte) (v fill, ok bool) {
+	b, ok := unseal(frame, fillFormat)
+	if !ok || len(b) < fillHeader {
+		return fill{}, false
+	}
+	flags := b[0]
+	v.absent = flags&flagAbsent != 0
+	v.life, v.refresh = time.Duration(order.Uint64(b[1:])), time.Duration(order.Uint64(b[9:]))
+	b = b[fillHeader:]
+	if flags&flagCopy != 0 {
+		if len(b) < positionSize || order.Uint64(b) == 0 {
+			return fill{}, false
+		}
+		v.madeAt = tier.Position{Epoch: order.Uint64(b), Seq: order.Uint64(b[8:])}
+		b = b[positionSize:]
+	}
+	v.data = b
+	return v, flags <= flagAbsent|flagCopy && 0 <= v.refresh && v.refresh <= v.life && v.life <= tier.MaxKeep
+}
+
+// subject is one thing that can be invalidated.
+type subject struct {
+	kind byte
+	name string
+}
+
+const (
+	aKey   = 'k'
+	aTag   = 't'
+	aClear = 'c'
+)
+
+var everything = subject{kind: aClear}
+
+// recordSize is where a record is cut, so that a log capped by length is capped in bytes too.
+const recordSize = 2 << 10
+
+// encodeRecord encodes the first n subjects: at least one, and as many as fit.
+func encodeRecord(source uint64, subjects []subject) (record []byte, n int) {
+	b := order.AppendUint64(newFrame(recordFormat, 64), source)
+	for _, s := range subjects {
+		if n > 0 && len(b)+len(s.name) > recordSize {
+			break
+		}
+		b = append(b, s.kind)
+		b = binary.AppendUvarint(b, uint64(len(s.name)))
+		b = append(b, s.name...)
+		n++
+	}
+	return seal(b), n
+}
+
+func decodeRecord(record []byte) (source uint64, subjects []subject, ok bool) {
+	b, ok := unseal(record, recordFormat)
+	if !ok || len(b) < 8 {
+		return 0, nil, false
+	}
+	source, b = order.Uint64(b), b[8:]
+	for len(b) > 0 {
+		kind := b[0]
+		size, n := binary.Uvarint(b[1:])
+		if n <= 0 || size > uint64(len(b)-1-n) {
+			return 0, nil, false
+		}
+		b = b[1+n:]
+		s := subject{kind, string(b[:size])}
+		if kind != aKey && kind != aTag && s != everything {
+			return 0, nil, false
+		}
+		subjects, b = append(subjects, s), b[size:]
+	}
+	return source, subjects, true
+}

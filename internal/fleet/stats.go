@@ -1,0 +1,94 @@
+package fleet
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/levee/levee/tier"
+)
+
+// Stats are counts since New, and the present health.
+type Stats struct {
+	Hits     uint64 // keys answered by the tier, at once or after a wait
+	Misses   uint64 // keys that the first read did not answer
+	Leases   uint64 // keys that this instance was to fetch for the fleet
+	Waits    uint64 // keys that waited for another's fetch
+	Bypasses uint64 // keys that did without the tier
+	Refused  uint64 // fills that came after their lease was lost
+
+	Errors       uint64 // calls that the tier failed, in whole or in part
+	Garbage      uint64 // entries, tokens and records that could not be read
+	Rollbacks    uint64 // entries and tokens of another history
+	Gaps         uint64 // times that the log could not be followed
+	BreakerTrips uint64
+
+	Sent      uint64 // keys, tags and clears that this instance logged
+	Received  uint64 // those of other instances that it applied
+	Deferred  uint64 // those whose first attempt failed
+	Overflows uint64 // times that too many of them became a Clear
+
+	Pending     int // invalidations that are being retried
+	Trusted     bool
+	BreakerOpen bool
+	Lag         time.Duration // since the latest proof or, before the first, since New
+}
+
+type counters struct {
+	hits, misses, leases, waits, bypasses, refused atomic.Uint64
+	errors, garbage, rollbacks, gaps, trips        atomic.Uint64
+	sent, received, deferred, overflows            atomic.Uint64
+}
+
+// Stats returns the counts and the present health.
+func (f *Fleet) Stats() Stats {
+	c, proof := &f.counters, max(f.Proof(), f.born)
+	now := f.cfg.Now()
+	return Stats{
+		Hits: c.hits.Load(), Misses: c.misses.Load(), Leases: c.leases.Load(),
+		Waits: c.waits.Load(), Bypasses: c.bypasses.Load(), Refused: c.refused.Load(),
+		Errors: c.errors.Load(), Garbage: c.garbage.Load(), Rollbacks: c.rollbacks.Load(),
+		Gaps: c.gaps.Load(), BreakerTrips: c.trips.Load(),
+		Sent: c.sent.Load(), Received: c.received.Load(),
+		Deferred: c.deferred.Load(), Overflows: c.overflows.Load(),
+
+		Pending:     f.debts.count(),
+		Trusted:     f.Trusted(now),
+		BreakerOpen: f.breaker.isOpen(),
+		Lag:         time.Duration(now - proof),
+	}
+}
+
+func (f *Fleet) noteDamage(d tier.Damage) {
+	switch d {
+	case tier.Intact:
+	case tier.Garbage:
+		f.counters.garbage.Add(1)
+		f.warn(&f.alarms.garbage, "levee: unreadable data in the shared tier; it will be replaced")
+	case tier.RolledBack:
+		f.counters.rollbacks.Add(1)
+		f.warn(&f.alarms.rollback, "levee: a node of the shared tier has restarted or failed over; it starts cold")
+	}
+}
+
+// alarmEvery is the least time between two log lines of one kind. The counters have the rest.
+const alarmEvery = time.Minute
+
+// alarms hold, for each kind of log line, the time since New at which it may next be written.
+type alarms struct {
+	failed, tripped, recovered, gap, garbage, rollback, overflow, panicked atomic.Int64
+}
+
+func (f *Fleet) warn(alarm *atomic.Int64, msg string, args ...any) {
+	f.log(alarm, slog.LevelWarn, msg, args)
+}
+
+func (f *Fleet) inform(alarm *atomic.Int64, msg string) { f.log(alarm, slog.LevelInfo, msg, nil) }
+
+func (f *Fleet) log(alarm *atomic.Int64, level slog.Level, msg string, args []any) {
+	now, next := f.cfg.Now()-f.born, alarm.Load()
+	if now >= next && alarm.CompareAndSwap(next, now+int64(alarmEvery)) {
+		f.cfg.Logger.Log(context.Background(), level, msg, args...)
+	}
+}

@@ -1,0 +1,42 @@
+package fleet
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+)
+
+// never is before any time, and far enough from the limit to subtract from.
+const never = math.MinInt64 / 2
+
+// trust says for how long what an instance remembers may be used. Were everything
+// to lapse at MaxLag exactly, an outage would end in an avalanche, so each key
+// lapses at a point of its own in the last three tenths of it.
+type trust struct {
+	until  atomic.Int64 // the proof plus whole
+	whole  int64        // for this long, nothing lapses
+	spread int64        // the rest of MaxLag
+}
+
+func (t *trust) init(maxLag time.Duration) {
+	t.spread = int64(maxLag) / 10 * 3
+	t.whole = int64(maxLag) - t.spread
+	t.prove(never)
+}
+
+func (t *trust) prove(at int64) { t.until.Store(at + t.whole) }
+
+// Trusted reports whether anything looked up after this call may be served.
+func (t *trust) Trusted(now int64) bool { return now < t.until.Load() }
+
+// Proof returns a time such that every invalidation that had returned by then has
+// been applied. It vouches only for what is looked up after this call.
+func (t *trust) Proof() int64 { return t.until.Load() - t.whole }
+
+// Trusts reports whether something known to be good at since may still be served.
+// The hash of its key picks the point at which it lapses.
+func (t *trust) Trusts(now, since int64, hash uint64) bool {
+	const steps = 1 << 10
+	step := int64(hash * 0x9e3779b97f4a7c15 >> 54)
+	return now < since+t.whole+t.spread/steps*step
+}

@@ -1,0 +1,58 @@
+package fleet
+
+import (
+	"context"
+
+	"github.com/levee/levee/tier"
+)
+
+// Write is a write-through under way.
+//
+// It marks the key's entry with a lease on a variant of its own, which holds up no
+// reader. Any invalidation deletes the mark, and a second writer replaces it, so a
+// mark that still stands at Commit shows that nothing overlapped.
+type Write struct {
+	// AsOf is before the caller's own write began, and is the written value's Item.AsOf.
+	AsOf int64
+
+	f     *Fleet
+	mark  tier.Lease // its Grant is zero if there is none
+	first bool       // no other write was under way when this one began
+}
+
+// BeginWrite comes before the caller's own write, and Commit must follow it.
+func (f *Fleet) BeginWrite(ctx context.Context, key string, tags []string) *Write {
+	w := &Write{f: f, mark: tier.Lease{Key: tier.Key{Name: key, Variant: writeVariant}}}
+	items := []*Item{{Key: key, Tags: tags}}
+	c := call{f: f, ctx: ctx}
+	if c.admit(items); unresolved(items[0]) {
+		c.stamp(items, true)
+		w.takeMark(&c, items[0].stamp)
+	}
+	w.AsOf = f.cfg.Now()
+	return w
+}
+
+func (w *Write) takeMark(c *call, stamp uint64) {
+	claim := tier.Claim{Key: w.mark.Key, Owner: unique(), Stamp: stamp}
+	for try := 0; try < 2 && c.err == nil; try++ {
+		a := c.ask([]tier.Claim{claim})[0]
+		if a.Err == nil && a.Verdict == tier.Granted {
+			w.mark.Grant, w.first = a.Grant, try == 0
+			w.f.hold(w.mark, w.f.cfg.Now())
+			return
+		}
+		claim.Break = a.Grant
+	}
+}
+
+// Commit invalidates the key as Invalidate does and, if nothing overlapped the
+// write, stores v in the same step.
+func (w *Write) Commit(v Value) *Delivery {
+	w.f.leases.drop(w.mark)
+	d := &Delivery{subjects: []subject{{aKey, w.mark.Key.Name}}}
+	if w.first {
+		d.fill = w.f.pack(w.mark, v, w.AsOf)
+	}
+	return w.f.start(d)
+}

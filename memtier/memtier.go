@@ -1,0 +1,112 @@
+// Package memtier is a shared tier in memory. Loaders in one process that are
+// given the same Tier behave as a fleet does on Redis, so tests and drills need
+// no server.
+//
+// It runs no goroutine and sets no timer, and works inside a testing/synctest
+// bubble. What has expired is freed in the course of later writes.
+//
+// One mutex guards everything. Hints are sent with it held, which is safe
+// because a watcher does not block.
+package memtier
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/levee/levee/tier"
+)
+
+var errClosed = errors.New("memtier: closed")
+
+// Tier is a [tier.Tier] in memory. It serves any number of loaders.
+type Tier struct {
+	mu      sync.Mutex
+	closed  bool
+	serial  uint64 // the source of grants, tokens and epochs
+	entries map[entryID]entry
+	tokens  map[tokenID]token
+	logs    map[string]*log
+	watches map[*watch]struct{}
+	sweepIn int // writes until the next sweep
+}
+
+var _ tier.Tier = (*Tier)(nil)
+
+// New returns an empty Tier.
+func New() *Tier {
+	return &Tier{
+		serial:  rand.Uint64() >> 1, // so that another Tier in its place is another history
+		entries: make(map[entryID]entry),
+		tokens:  make(map[tokenID]token),
+		logs:    make(map[string]*log),
+		watches: make(map[*watch]struct{}),
+	}
+}
+
+// Close frees what is stored. Loaders that go on using the Tier see an outage.
+func (t *Tier) Close() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.closed = true
+	t.entries, t.tokens, t.logs = nil, nil, nil
+	return nil
+}
+
+// each runs one operation on every item, or fails them all.
+func each[In, Out any](ctx context.Context, t *Tier, items []In, fail func(error) Out, op func(In, time.Time) Out) []Out {
+	results := make([]Out, len(items))
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	err, now := t.refuse(ctx), time.Now()
+	for i, item := range items {
+		if err != nil {
+			results[i] = fail(err)
+		} else {
+			results[i] = op(item, now)
+		}
+	}
+	return results
+}
+
+func (t *Tier) refuse(ctx context.Context) error {
+	if t.closed {
+		return errClosed
+	}
+	return ctx.Err()
+}
+
+func (t *Tier) next() uint64 {
+	t.serial++
+	return t.serial
+}
+
+// sweep frees what has expired, once in as many writes as there are things left to look at.
+func (t *Tier) sweep(now time.Time) {
+	if t.sweepIn--; t.sweepIn > 0 {
+		return
+	}
+	for id, e := range t.entries {
+		for name, v := range e {
+			if v.expire(now); v.empty() {
+				delete(e, name)
+			}
+		}
+		if len(e) == 0 {
+			delete(t.entries, id)
+		}
+	}
+	for id, tok := range t.tokens {
+		if !now.Before(tok.expires) {
+			delete(t.tokens, id)
+		}
+	}
+	for space, l := range t.logs {
+		if !now.Before(l.expires) {
+			delete(t.logs, space)
+		}
+	}
+	t.sweepIn = 64 + len(t.entries) + len(t.tokens) + len(t.logs)
+}
