@@ -28,10 +28,10 @@ const (
 
 // Clock is safe for concurrent use once started.
 type Clock struct {
-	window uint64        // 0 where the cycle counter says nothing of the time
-	stamp  atomic.Uint64 // the cycle counter, at or before the time in recent
-	recent atomic.Int64  // only rises
-	start  time.Time
+	window  uint64        // 0 where the cycle counter says nothing of the time
+	stamp   atomic.Uint64 // the cycle counter, at or before the reading in horizon
+	horizon atomic.Int64  // the latest reading plus slack
+	start   time.Time
 }
 
 // Start makes the present time 0.
@@ -47,10 +47,14 @@ func (c *Clock) Start() {
 // Now returns the exact time.
 func (c *Clock) Now() int64 { return int64(time.Since(c.start)) }
 
+// Far reports whether t is known to be in the future without reading the time.
+// If it is not, ask Passed, which also renews the cached reading.
+func (c *Clock) Far(t int64) bool { return t > horizon(c) }
+
 // Horizon returns a time that is no earlier than now, and at most 20 ms later.
 func (c *Clock) Horizon() int64 {
-	if stamp := c.stamp.Load(); cycles()-stamp < c.window {
-		return c.recent.Load() + slack
+	if t := horizon(c); t != Never {
+		return t
 	}
 	return c.refresh()
 }
@@ -59,12 +63,12 @@ func (c *Clock) refresh() int64 {
 	if c.window == 0 {
 		return c.Now()
 	}
-	stamp, now := cycles(), c.Now()
-	for old := c.recent.Load(); old < now && !c.recent.CompareAndSwap(old, now); {
-		old = c.recent.Load()
+	stamp, t := cycles(), c.Now()+slack
+	for old := c.horizon.Load(); old < t && !c.horizon.CompareAndSwap(old, t); {
+		old = c.horizon.Load()
 	}
 	c.stamp.Store(stamp)
-	return now + slack
+	return t
 }
 
 // Passed reports, exactly, whether t has come.

@@ -8,3 +8,10 @@ const hasCycles = true
 // 7 ns to a lookup where time.Since adds 40. A counter that jumps, in either
 // direction, only makes the cached reading look old.
 func cycles() uint64
+
+// horizon returns c.horizon if c.stamp is less than a window old, and otherwise
+// Never. It loads the stamp first, and refresh stores it last. It is assembly
+// so that Far is one call, and small enough to be inlined.
+//
+//go:noescape
+func horizon(c *Clock) int64

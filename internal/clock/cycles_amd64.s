@@ -1,5 +1,6 @@
 //go:build !purego
 
+#include "go_asm.h"
 #include "textflag.h"
 
 // func cycles() uint64
@@ -8,4 +9,22 @@ TEXT ·cycles(SB), NOSPLIT, $0-8
 	SHLQ $32, DX
 	ORQ  DX, AX
 	MOVQ AX, ret+0(FP)
+	RET
+
+// func horizon(c *Clock) int64
+TEXT ·horizon(SB), NOSPLIT, $0-16
+	MOVQ c+0(FP), CX
+	RDTSC
+	SHLQ $32, DX
+	ORQ  DX, AX
+	SUBQ Clock_stamp(CX), AX
+	CMPQ AX, Clock_window(CX)
+	JAE  old
+	MOVQ Clock_horizon(CX), AX
+	MOVQ AX, ret+8(FP)
+	RET
+
+old:
+	MOVQ $const_Never, AX
+	MOVQ AX, ret+8(FP)
 	RET

@@ -5,3 +5,5 @@ package clock
 const hasCycles = false
 
 func cycles() uint64 { return 0 }
+
+func horizon(*Clock) int64 { return Never }

@@ -10,17 +10,14 @@ func (s *Store[K, V]) Get(k K) (v V, ok bool) {
 	for {
 		e, _ := s.table.Find(k)
 		if e == nil {
-			s.counts.Add(Misses, 1)
-			return v, false
+			break
 		}
-		if deadline := e.Deadline.Load(); deadline != clock.Never && (s.idle != 0 || deadline <= s.Clock.Horizon()) {
-			if !s.alive(e, true) {
-				if e.Dead() {
-					continue
-				}
-				s.counts.Add(Misses, 1)
-				return v, false
+		deadline := e.Deadline.Load()
+		if deadline != clock.Never && (s.idle != 0 || !s.Clock.Far(deadline)) && !s.alive(e, true) {
+			if e.Dead() { // it may have been replaced, rather than have expired
+				continue
 			}
+			break
 		}
 		if !s.ordered {
 			s.marks.Set(e.Slot())
@@ -30,6 +27,8 @@ func (s *Store[K, V]) Get(k K) (v V, ok bool) {
 		s.counts.Add(Hits, 1)
 		return s.table.Value(e), true
 	}
+	s.counts.Add(Misses, 1)
+	return v, false
 }
 
 // Peek returns k's value, and counts nothing.
@@ -102,4 +101,10 @@ func (s *Store[K, V]) inOrder() []*Entry[K, V] {
 		entries = append(entries, s.at(slot))
 	}
 	return entries
+}
+
+// Hash returns the hash that k's entry has, or would have.
+func (s *Store[K, V]) Hash(k K) uint32 {
+	_, hash := s.table.Find(k)
+	return hash
 }

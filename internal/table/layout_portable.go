@@ -4,13 +4,20 @@ package table
 
 import "hash/maphash"
 
-type layout struct{ seed maphash.Seed }
+type layout struct {
+	seed maphash.Seed
+	salts
+}
 
 type extra struct{ limit int64 }
 
 func (t *Table[K, V]) inspect() { t.seed = maphash.MakeSeed() }
 
-func integerHash[K comparable](*layout, K) (uint32, bool) { return 0, false }
+func isInteger[K comparable](*layout, K) bool { return false }
+
+func integerHash[K comparable](*layout, K) uint32 { return 0 }
+
+func shortString[K comparable](*layout, K) (string, bool) { return "", false }
 
 func (t *Table[K, V]) allocate(k K) *Entry[K, V] { return &Entry[K, V]{key: k} }
 

@@ -6,15 +6,13 @@ package table
 // sound because Init has checked the type by reflection. The tests of Sizeof
 // are constants in each instantiation, so the other branches are compiled out.
 //
-//   - Integer keys are hashed by two multiplications: 1.6 ns against 5.1.
+//   - Integers and short strings are hashed without maphash, in a third of the time.
 //   - Short string keys are copied into the entry, which saves a hit a cache
 //     miss, and never pins a larger string that the key was cut from.
 //   - Values of one word are overwritten in place, with no allocation.
 
 import (
 	"hash/maphash"
-	"math/bits"
-	"math/rand/v2"
 	"reflect"
 	"strings"
 	"sync/atomic"
@@ -22,15 +20,15 @@ import (
 )
 
 type layout struct {
-	seed                   maphash.Seed
-	salt                   [2]uint64
+	seed maphash.Seed
+	salts
 	integerKey, stringKey  bool
 	plainWord, pointerWord bool
 }
 
 func (t *Table[K, V]) inspect() {
 	key, value := reflect.TypeFor[K](), reflect.TypeFor[V]()
-	t.seed, t.salt = maphash.MakeSeed(), [2]uint64{rand.Uint64(), rand.Uint64()}
+	t.seed, t.salts = maphash.MakeSeed(), newSalts()
 	t.integerKey = key.Kind() >= reflect.Int && key.Kind() <= reflect.Uintptr
 	t.stringKey = key.Kind() == reflect.String
 	if size := value.Size(); size > 0 && size <= 8 {
@@ -54,16 +52,20 @@ func hasPointer(t reflect.Type) bool {
 	return t.Kind() > reflect.Complex128
 }
 
-// integerHash hashes k if it is an integer. It is apart from otherHash so that it is inlined.
-func integerHash[K comparable](l *layout, k K) (uint32, bool) {
-	if unsafe.Sizeof(k) > 8 || !l.integerKey {
-		return 0, false
-	}
+func isInteger[K comparable](l *layout, k K) bool { return unsafe.Sizeof(k) <= 8 && l.integerKey }
+
+func integerHash[K comparable](l *layout, k K) uint32 {
 	var x uint64
 	*(*K)(unsafe.Pointer(&x)) = k
-	hi, lo := bits.Mul64(x^l.salt[0], 0x9e3779b97f4a7c15)
-	hi, lo = bits.Mul64(hi^lo^l.salt[1], 0xd6e8feb86659fd93)
-	return uint32(hi ^ lo), true
+	return l.wordHash(x)
+}
+
+func shortString[K comparable](l *layout, k K) (string, bool) {
+	if unsafe.Sizeof(k) != unsafe.Sizeof("") || !l.stringKey {
+		return "", false
+	}
+	text := *(*string)(unsafe.Pointer(&k))
+	return text, uint(len(text)-8) <= 32-8
 }
 
 func (t *Table[K, V]) allocate(k K) *Entry[K, V] {

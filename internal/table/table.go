@@ -49,24 +49,26 @@ func (t *Table[K, V]) NewEntry(k K, hash uint32, v V) *Entry[K, V] {
 
 // Find returns k's entry, or nil, and its hash.
 func (t *Table[K, V]) Find(k K) (*Entry[K, V], uint32) {
-	hash, ok := integerHash(&t.layout, k)
-	if !ok {
+	var hash uint32
+	if isInteger(&t.layout, k) {
+		hash = integerHash(&t.layout, k)
+	} else if text, ok := shortString(&t.layout, k); ok {
+		hash = t.stringHash(text)
+	} else {
 		hash = uint32(maphash.Comparable(t.seed, k))
 	}
-	s := t.directory.Load().segment(hash)
-	for step := range s.buckets {
-		b := s.probe(hash, step)
-		control := b.control.Load()
-		for m := matches(control, hash); m != 0; m &= m - 1 {
+	buckets := t.directory.Load().segment(hash).buckets
+	for i, step := int(hash), 1; ; i, step = i+step, step+1 {
+		b := &buckets[i&(len(buckets)-1)]
+		for m := matches(b.control.Load(), hash); m != 0; m &= m - 1 {
 			if e := b.entries[firstCell(m)].Load(); e != nil && e.key == k {
 				return e, hash
 			}
 		}
-		if control < oneOverflow {
-			break
+		if b.control.Load() < oneOverflow || step >= len(buckets) {
+			return nil, hash
 		}
 	}
-	return nil, hash
 }
 
 // At returns the entry with that hash and slot, which must be in the table.
