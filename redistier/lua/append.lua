@@ -1,0 +1,10 @@
+#!lua flags=allow-oom
+
+local record, length, channel, hint = unpack(ARGV, 3)
+
+local epoch, seq = head()
+local position = id(epoch, seq + 1)
+redis.call('XADD', key, 'MAXLEN', '~', length, position, history, record)
+redis.call('PEXPIRE', key, keep)
+redis.pcall('PUBLISH', channel, hint)
+return reply(0, position)
