@@ -18,3 +18,42 @@ func (m *Marks) Set(slot uint32) {
 		}
 	}
 }
+
+// markKeeper is the policy's side of Marks: it sizes, reads and clears them.
+type markKeeper struct {
+	shared *Marks
+	words  []atomic.Uint32
+	behind []atomic.Uint32 // the words from before a resize that are still to be copied
+}
+
+// fit keeps a mark for each of n slots, if it is called whenever n changes. It
+// copies a little each time, since ten million marks at once would be a stall.
+func (k *markKeeper) fit(n uint32) {
+	if need := int(n/32) + 1; need > len(k.words) || 4*need+16 < len(k.words) {
+		words := make([]atomic.Uint32, need+need/2)
+		k.words, k.behind = words, k.words[:min(need, len(k.words))]
+		k.shared.words.Store(&words)
+	}
+	if k.behind == nil {
+		return
+	}
+	from := max(0, len(k.behind)-64)
+	for i := from; i < len(k.behind); i++ {
+		k.words[i].Or(k.behind[i].Load())
+	}
+	if k.behind = k.behind[:from]; from == 0 {
+		k.behind = nil
+	}
+}
+
+func (k *markKeeper) has(slot uint32) bool { return k.words[slot/32].Load()>>(slot%32)&1 != 0 }
+
+// take clears and returns the marks of count slots that share a word, first's in the lowest bit.
+func (k *markKeeper) take(first, count uint32) uint32 {
+	word := &k.words[first/32]
+	marked := word.Load() & ((1<<count - 1) << (first % 32))
+	if marked != 0 {
+		word.And(^marked)
+	}
+	return marked >> (first % 32)
+}
