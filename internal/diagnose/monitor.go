@@ -1,7 +1,17 @@
-// Package diagnose watches one loader's traffic and names the failure that is happening.
+// Package diagnose watches one loader's traffic, names the failure that is
+// happening, and predicts the hit ratio at other capacities.
+//
+// Flights are all heard of; hits only in samples, through a gate that a hit
+// reads and never writes. Memory is bounded and taken as traffic comes. There is
+// no goroutine or timer: time moves only when an event or a report brings it.
+// Times are nanoseconds on the loader's clock, and may arrive slightly out of order.
+//
+// One mutex guards all but the gate. Config.Totals is the only call made under it.
 package diagnose
 
 import (
+	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -54,36 +64,120 @@ type Flight struct {
 	Expires      int64 // of the value found; 0 if it was not kept
 }
 
-// Crowd is the fewest readers of one flight that Joined needs to hear of.
-const Crowd = 10
+const (
+	second = int64(time.Second)
+	minute = int64(time.Minute)
+)
 
-// Monitor watches one loader.
+// Monitor watches one loader. It is safe for concurrent use after Init.
 type Monitor[K comparable] struct {
 	gate
-	cfg Config
+	cfg Config // also keeps the gate off the mutex's cache line
+
+	mu        sync.Mutex
+	w         *watch[K] // nil until the first event
+	observers []*func(time.Duration)
 }
 
+// gate picks the hits that are worth the mutex.
 type gate struct {
-	keys, reads atomic.Uint32
-	due         atomic.Int64
+	keys  atomic.Uint32 // the curve wants every read of a key whose hash is below this
+	reads atomic.Uint32 // the share of all reads that the hot keys want, out of 1<<32
+	due   atomic.Int64  // when the counters should next be read
 }
 
-// Wants reports whether Hit needs to hear of a read.
+// Wants reports whether Hit needs to hear of a read. The number n counts reads.
 func (g *gate) Wants(hash uint32, n uint64, now int64) bool {
-	return hash < g.keys.Load() || uint32(n)*0x9E3779B1+hash < g.reads.Load() || now >= g.due.Load()
+	return hash < g.keys.Load() || draw(hash, n) < g.reads.Load() || now >= g.due.Load()
+}
+
+// draw is uniform over the reads of any one key, whatever their period.
+func draw(hash uint32, n uint64) uint32 { return uint32(n)*0x9E3779B1 + hash }
+
+// watch is all that is remembered of the traffic.
+type watch[K comparable] struct {
+	timeline   timeline
+	hot        hotKeys[K]
+	crowds     crowds[K]
+	waves      waves
+	curve      curve
+	fetchTimes Histogram
 }
 
 // Init prepares m. It allocates nothing.
-func (m *Monitor[K]) Init(cfg Config) { m.cfg = cfg; m.due.Store(1 << 62) }
+func (m *Monitor[K]) Init(cfg Config) { m.cfg = cfg }
 
 // Hit records a read answered in process; the weight of an absent key is 0.
-func (m *Monitor[K]) Hit(key K, hash uint32, weight int64, n uint64, now int64) {}
-
-// Joined records that so many readers have waited on one running flight.
-func (m *Monitor[K]) Joined(key K, hash uint32, readers int, now int64) {}
+func (m *Monitor[K]) Hit(key K, hash uint32, weight int64, n uint64, now int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	drawn, period := draw(hash, n), uint32(1)
+	if m.w != nil {
+		period = m.w.hot.period
+	}
+	w := m.advance(now)
+	if drawn < math.MaxUint32/period {
+		w.hot.hit(key, hash, period, now)
+	}
+	if weight > 0 {
+		w.curve.hit(hash, weight, now, w.timeline.present())
+	}
+	m.setGate()
+}
 
 // Landed records the end of a flight.
-func (m *Monitor[K]) Landed(key K, f Flight) {}
+func (m *Monitor[K]) Landed(key K, f Flight) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	w := m.advance(f.Ended)
+	present := w.timeline.present()
+	present.count(&f)
+	w.hot.landed(key, &f)
+	w.crowds.landed(key, &f, present)
+	w.waves.landed(&f, &w.timeline)
+	if f.Outcome == Found {
+		w.curve.landed(&f, present)
+	}
+	m.setGate()
+}
 
-// Fetched records one call of the origin.
-func (m *Monitor[K]) Fetched(began, ended int64) {}
+// advance brings the watch up to now.
+func (m *Monitor[K]) advance(now int64) *watch[K] {
+	if m.w == nil {
+		m.w = &watch[K]{hot: hotKeys[K]{period: 1}, waves: newWaves(&m.cfg), curve: newCurve(&m.cfg)}
+	} else if now < m.due.Load() {
+		return m.w
+	}
+	m.tick(now)
+	return m.w
+}
+
+// tick reads the loader's counters. What they gained belongs to the previous
+// tick, since any later hit would have caused one.
+func (m *Monitor[K]) tick(now int64) {
+	w, totals := m.w, m.cfg.Totals()
+	w.waves.mark(now, totals.Hits)
+	if len(w.timeline.seconds) > 0 {
+		w.curve.countHits(w.timeline.present(), w.timeline.absorb(totals))
+	}
+	if w.timeline.open(now) {
+		w.hot.newSecond(now)
+		w.curve.earn(creditPerSecond)
+	}
+	m.due.Store(min(now+w.waves.tick, w.timeline.present().start+second))
+}
+
+// setGate stores only what changed, so that the gate stays in every core's cache.
+func (m *Monitor[K]) setGate() {
+	if reads := math.MaxUint32 / m.w.hot.period; reads != m.reads.Load() {
+		m.reads.Store(reads)
+	}
+	c := &m.w.curve
+	if c.wantsHits() != c.listening {
+		c.countHits(m.w.timeline.present(), m.w.timeline.absorb(m.cfg.Totals()))
+		c.listening = !c.listening
+	}
+	if keys := c.hitLimit(); keys != m.keys.Load() {
+		m.keys.Store(keys)
+	}
+}

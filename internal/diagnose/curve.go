@@ -1,0 +1,187 @@
+package diagnose
+
+import (
+	"math"
+
+	"github.com/levee/levee/internal/evict"
+)
+
+// multiples are the capacities simulated, as multiples of the loader's.
+var multiples = [...]float64{0.25, 0.5, 1, 2, 4}
+
+// Places in multiples.
+const same, double, quadruple = 2, 3, 4
+
+// MaxSampled is the most keys that a miniature holds.
+var MaxSampled = uint32(2048)
+
+const (
+	// warmUp is how many events pass before the miniatures are worth their memory.
+	warmUp = 32
+
+	// A simulated hit costs one credit, and with none left hits go unheard until
+	// half of maxCredit is back. So hits are skipped only when they are very
+	// frequent and little is missed, where the cost would show and a larger
+	// cache has nothing to gain.
+	maxCredit, creditPerFlight, creditPerSecond = 1 << 14, 16, 2048
+)
+
+// curve predicts hit ratios by running the loader's policy in miniature, on the
+// keys whose hash is below limit (Waldspurger et al., "Cache Modeling and
+// Optimization using Miniature Simulations", USENIX ATC 2017).
+type curve struct {
+	cfg       *Config
+	events    int
+	limit     uint32
+	credit    int
+	listening bool  // to hits
+	life      int64 // of the latest value
+	minis     *[len(multiples)]miniature
+}
+
+// simulated is the misses of each miniature, scaled up to all the keys.
+type simulated struct {
+	ofMisses, ofHits [len(multiples)]float32 // by how the loader itself fared
+	heard            uint64                  // the loader's hits while the miniatures listened
+	sampledMisses    float32
+}
+
+func (s *simulated) add(t *simulated) {
+	for i := range multiples {
+		s.ofMisses[i] += t.ofMisses[i]
+		s.ofHits[i] += t.ofHits[i]
+	}
+	s.heard += t.heard
+	s.sampledMisses += t.sampledMisses
+}
+
+func newCurve(cfg *Config) curve {
+	return curve{cfg: cfg, limit: math.MaxUint32, credit: maxCredit, life: int64(cfg.TTL)}
+}
+
+func (c *curve) earn(credit int) { c.credit = min(c.credit+credit, maxCredit) }
+
+func (c *curve) wantsHits() bool {
+	return c.cfg.Capacity > 0 && (c.listening && c.credit > 0 || c.credit >= maxCredit/2)
+}
+
+func (c *curve) hitLimit() uint32 {
+	if !c.listening {
+		return 0
+	}
+	return c.limit
+}
+
+func (c *curve) countHits(present *tally, hits uint64) {
+	if c.listening {
+		present.simulated.heard += hits
+	}
+}
+
+func (c *curve) hit(hash uint32, weight, now int64, present *tally) {
+	if hash < c.hitLimit() {
+		c.credit--
+		c.read(hash, weight, now, &present.simulated.ofHits)
+	}
+}
+
+func (c *curve) landed(f *Flight, present *tally) {
+	if f.Readers == 0 || f.Expires <= f.Began || c.cfg.Capacity == 0 {
+		return
+	}
+	c.earn(creditPerFlight)
+	if f.Hash < c.limit {
+		c.life = f.Expires - f.Began
+		present.simulated.sampledMisses += float32(math.MaxUint32 / float64(c.limit))
+		c.read(f.Hash, f.Weight, f.Began, &present.simulated.ofMisses)
+	}
+}
+
+func (c *curve) read(hash uint32, weight, now int64, misses *[len(multiples)]float32) {
+	if c.minis == nil {
+		if c.events++; c.events < warmUp {
+			return
+		}
+		c.build()
+	}
+	keys, life := c.minis[0].sample, min(c.life, math.MaxInt64/2)
+	next := entry{keys.find(hash), max(1, weight), now + life}
+	// Refreshes begin, on average, about a third of the way back into their window.
+	renew := now + int64(c.cfg.RefreshAhead/3*float64(life))
+	scale, most := float32(math.MaxUint32/float64(c.limit)), uint32(0)
+	for i := range c.minis {
+		if c.minis[i].read(next, now, renew) {
+			misses[i] += scale
+		}
+		most = max(most, c.minis[i].entries.Len())
+	}
+	keys.release(next.id)
+
+	switch largest := &c.minis[quadruple]; {
+	case most > MaxSampled:
+		c.resize(c.limit - c.limit/4)
+	case most < MaxSampled/8 && largest.weight > largest.capacity/2 && c.limit < math.MaxUint32/2:
+		c.resize(c.limit * 2) // the values have grown heavier
+	}
+}
+
+func (c *curve) build() {
+	c.minis = new([len(multiples)]miniature)
+	keys := &sample{byHash: map[uint32]uint32{}}
+	for i := range c.minis {
+		m := &c.minis[i]
+		m.index, m.sample, m.policy = i, keys, evict.New(c.cfg.Policy, &m.marks)
+	}
+	c.resize(c.limit)
+}
+
+func (c *curve) resize(limit uint32) {
+	c.limit = limit
+	for i := range c.minis {
+		c.minis[i].resize(limit, scaled(c.cfg.Capacity, multiples[i]*(float64(limit)/math.MaxUint32)))
+	}
+}
+
+// scaled returns capacity times by, rounded, and within the range of capacities.
+func scaled(capacity int64, by float64) int64 {
+	if by == 1 {
+		return capacity
+	}
+	if c := math.Round(float64(capacity) * by); c < math.MaxInt64 {
+		return max(1, int64(c))
+	}
+	return math.MaxInt64
+}
+
+// Mode is an experiment.
+var Mode int
+
+// predict returns the hit ratio that t's reads would have had at each multiple.
+//
+// A sample's own hit ratio swings with the few popular keys that fall in it. So
+// the prediction starts from the loader's real one, and takes from the miniatures
+// only how their misses compare.
+func predict(t *tally) (hitRatios [len(multiples)]float64) {
+	var misses [len(multiples)]float64
+	unheard := max(1, float64(t.Hits)/float64(max(1, t.simulated.heard)))
+	for i := range misses {
+		misses[i] = float64(t.simulated.ofMisses[i]) + unheard*float64(t.simulated.ofHits[i])
+	}
+	answered := float64(t.answered())
+	loaded := float64(t.flights - t.absent - t.absentFar - t.failed)
+	for i := range misses {
+		gain := misses[same] - misses[i]
+		if Mode == 1 || Mode == 2 && i > same {
+			gain *= loaded / max(1, misses[same])
+		}
+		if Mode == 3 {
+			gain *= loaded / max(1, float64(t.simulated.sampledMisses))
+		}
+		if i > same {
+			// What was never evicted cannot be won back.
+			gain = min(gain, float64(t.Evictions))
+		}
+		hitRatios[i] = min(max((answered+gain)/float64(max(1, t.reads())), 0), 1)
+	}
+	return hitRatios
+}

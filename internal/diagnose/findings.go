@@ -1,0 +1,166 @@
+package diagnose
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/levee/levee/internal/evict"
+)
+
+// longestHold is the longest that a stampede is reported after its crowd.
+const longestHold = 4 * minute
+
+// hold returns how long to report what comes once in each life of a value.
+func hold(life int64) int64 { return max(minute, min(life, math.MaxInt64/2)/4*5) }
+
+func (v *view[K]) stampede() (Finding, bool) {
+	c := v.crowds.largest
+	if v.crowds.count == 0 || v.now-v.crowds.last > min(hold(int64(v.TTL)), longestHold) {
+		return Finding{}, false
+	}
+	f := Finding{Kind: Stampede, Contained: !c.failed, Key: v.Text(c.key)}
+	f.Evidence = fmt.Sprintf("%d readers waited on one fetch of the expired or invalidated key %q.", c.readers, f.Key)
+	if v.crowds.count > 1 {
+		f.Evidence += fmt.Sprintf(" That was one of %d crowds of %d or more.", v.crowds.count, crowdSize)
+	}
+	switch {
+	case c.failed:
+		f.Advice = "The fetch failed, and so did its readers. Set StaleIfError to serve them the old value."
+	case v.RefreshAhead == 0:
+		f.Advice = "They shared the fetch, but all waited. Turn RefreshAhead on, or set StaleWhileRevalidate."
+	case v.StaleWhileRevalidate == 0:
+		f.Advice = "They shared the fetch, but all waited. Set StaleWhileRevalidate; if the key is invalidated, use Write."
+	default:
+		f.Advice = "They shared the fetch, but all waited. Raise StaleWhileRevalidate; if the key is invalidated, use Write."
+	}
+	return f, true
+}
+
+func (v *view[K]) avalanche() (Finding, bool) {
+	w, f := v.wave, Finding{Kind: Avalanche}
+	if w.samples == 0 || v.now-w.to > hold(w.life) {
+		c := v.spread
+		f.Contained = true
+		f.Evidence = fmt.Sprintf("%.0f keys were loaded within %v, so they fell due together; %.0f refreshes were spread over %v.",
+			c.keys, rounded(c.to-c.from), c.refreshed, rounded(c.latest-c.firstOut))
+		f.Advice = "Refreshing ahead flattened the wave. Raise RefreshAhead or Jitter to spread it further."
+		return f, c.keys > 0 && v.now-c.latest <= hold(c.life)
+	}
+	f.Evidence = fmt.Sprintf("%.0f keys were refetched in a wave of %v, %.0f times the steady pace for values that live %v.",
+		w.keys, rounded(w.to-w.from), w.surge, rounded(w.life))
+	jittered := v.Jitter > 0 && (v.MaxFetches > 0 || float64(w.to-w.from) >= v.Jitter*float64(w.life)/2)
+	f.Contained = w.refused == 0 && (jittered || w.refreshed >= w.keys/2)
+	switch {
+	case v.Jitter == 0:
+		f.Advice = "Turn Jitter on, so that keys loaded together expire apart."
+	case w.refused > 0:
+		f.Advice = "Raise Jitter, or MaxFetches if the origin can take more."
+	default:
+		f.Advice = "Raise Jitter to spread the wave further, and set StaleWhileRevalidate so that readers do not wait for it."
+	}
+	if w.refused > 0 {
+		f.Evidence += fmt.Sprintf(" %.0f loads were refused.", w.refused)
+	}
+	if v.RefreshAhead == 0 {
+		f.Advice += " Turn RefreshAhead on."
+	}
+	if v.MaxFetches == 0 {
+		f.Advice += " Set MaxFetches to bound the load on the origin."
+	}
+	return f, true
+}
+
+func (v *view[K]) hotKey() (Finding, bool) {
+	for _, r := range v.rankings {
+		n := r.hot(v.now)
+		if n == 0 {
+			continue
+		}
+		k := r.keys[0]
+		f := Finding{Kind: HotKey, Key: v.Text(k.key)}
+		local := ratio(k.hits, k.reads-k.crowded)
+		f.Evidence = fmt.Sprintf("The key %q takes %.0f%% of the reads, %.0f a second, and the next %.1f%%; %.0f%% of its reads are answered in process.",
+			f.Key, 100*r.share(0), perSecond(float64(k.reads), v.now-r.began), 100*r.share(1), 100*local)
+		switch {
+		case local >= 0.9:
+			f.Contained, f.Advice = true, "The in-process cache absorbs it. Keep Capacity and RefreshAhead on, so that it stays there."
+		case v.Capacity == 0 && v.Split(k.key):
+			f.Contained, f.Advice = true, "Copies splits it over the tier. Set Capacity to keep it in process as well."
+		case v.Capacity == 0:
+			f.Advice = "Its reads all go to one node of the tier. Set Capacity to keep it in process, or Copies to split it."
+		default:
+			f.Advice = "Its value is seldom in process. Check that its fetch succeeds and that it is not always being invalidated, then raise TTL or TTLOf."
+		}
+		return f, true
+	}
+	return Finding{}, false
+}
+
+func (v *view[K]) penetration() (Finding, bool) {
+	t := &v.lately
+	if !penetrated(t, v.now) {
+		if t = &v.latest; !penetrated(t, v.now) {
+			return Finding{}, false
+		}
+	}
+	spared := t.Negatives + t.Guarded + t.absentFar
+	f := Finding{Kind: Penetration, Contained: spared >= 4*t.absent}
+	f.Evidence = fmt.Sprintf("%d of %d reads (%.1f%%) were for keys that do not exist. Negative entries answered %d and the Bloom guard %d; %d reached the origin, %.0f%% of the keys fetched.",
+		spared+t.absent, t.reads(), 100*min(1, ratio(spared+t.absent, t.reads())), t.Negatives+t.absentFar, t.Guarded, t.absent, 100*ratio(t.absent, t.fetched))
+	switch {
+	case f.Contained && v.Guard:
+		f.Advice = "KnownKeys keeps them from the origin. Find the caller that asks for them."
+	case f.Contained:
+		f.Advice = "NotFoundTTL keeps them from the origin while they repeat. Set KnownKeys in case they stop repeating."
+	case v.Guard:
+		f.Advice = "The Bloom guard lets them through: check that the scan in KnownKeys ends without an error, and lists only keys that exist."
+	case v.NotFoundTTL == 0:
+		f.Advice = "Turn NotFoundTTL on for the keys that repeat, and set KnownKeys for those that do not."
+	default:
+		f.Advice = "Set KnownKeys, so that the Bloom guard refuses them. Raising NotFoundTTL helps only with keys that repeat."
+	}
+	return f, true
+}
+
+// penetrated tells a flow of absent keys from the few that any service is asked for.
+func penetrated(t *tally, now int64) bool {
+	const fewest = 50
+	ofReads, ofFetches := ratio(t.absent, t.reads()), ratio(t.absent, t.fetched)
+	relentless := now-t.start >= 10*second && perSecond(float64(t.absent), now-t.start) >= 100
+	return t.absent >= fewest && (ofReads >= 0.02 || ofFetches >= 0.5 && (ofReads >= 0.008 || relentless)) ||
+		t.Guarded >= fewest && ratio(t.Guarded, t.reads()) >= 0.02 ||
+		t.Negatives+t.absentFar >= fewest && ratio(t.Negatives+t.absentFar, t.reads()) >= 0.1
+}
+
+// thrashing tells a working set that does not fit from a long tail, which also
+// refetches evicted keys but gains only a few points from each doubling.
+func (v *view[K]) thrashing() (Finding, bool) {
+	const fewest = 100
+	t := &v.lately
+	early := min(float64(t.early), float64(t.Evictions))
+	if early < fewest {
+		return Finding{}, false
+	}
+	// Hot keys hit at any size, and absent and new keys at none: judge by the other reads.
+	hits := float64(t.Hits)
+	for place := range v.rankings[0].hot(v.now) {
+		hits -= ratio(v.rankings[0].keys[place].hits, v.rankings[0].reads) * float64(t.reads())
+	}
+	repeats := max(hits, 0) + early
+	hitRatios := predict(t)
+	saved := func(at int) float64 { return (hitRatios[at] - hitRatios[same]) * float64(t.reads()) / repeats }
+	hopeless := early >= 0.65*repeats && early >= float64(t.first)/2
+	if !hopeless && (early < 0.15*repeats || saved(double) < 0.2 && saved(quadruple) < 0.42) {
+		return Finding{}, false
+	}
+
+	f := Finding{Kind: Thrashing, Contained: v.Tier && t.fetched < t.flights/5}
+	f.Evidence = fmt.Sprintf("About %.0f of %d reads (%.0f%%) reloaded a key that had been evicted before its TTL; the hit ratio is %.0f%%.",
+		early, t.reads(), 100*min(1, early/float64(t.reads())), 100*hitRatios[same])
+	f.Advice = fmt.Sprintf("Raise Capacity: at %d the hit ratio would be %.0f%%, and at %d, %.0f%%.",
+		scaled(v.Capacity, multiples[double]), 100*hitRatios[double], scaled(v.Capacity, multiples[quadruple]), 100*hitRatios[quadruple])
+	if v.Policy != evict.Adaptive {
+		f.Advice += " The Adaptive policy may miss less at the same size."
+	}
+	return f, true
+}

@@ -1,0 +1,159 @@
+package diagnose
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// Report is what a Monitor makes of the recent traffic. Package levee documents its parts.
+type Report struct {
+	Findings []Finding
+	HotKeys  []KeyRate
+	Curve    []CurvePoint
+	Timeline []Second
+}
+
+// Kind names a failure.
+type Kind string
+
+// The failures.
+const (
+	Stampede    Kind = "stampede"
+	Avalanche   Kind = "avalanche"
+	HotKey      Kind = "hot key"
+	Penetration Kind = "penetration"
+	Thrashing   Kind = "thrashing"
+)
+
+// Finding is a failure that is happening.
+type Finding struct {
+	Kind             Kind
+	Contained        bool
+	Evidence, Advice string
+	Key              string
+}
+
+// KeyRate is how often a key is read.
+type KeyRate struct {
+	Key       string
+	PerSecond float64
+}
+
+// CurvePoint is the hit ratio predicted at a capacity.
+type CurvePoint struct {
+	Capacity int64
+	HitRatio float64
+}
+
+// Second is the traffic of one second.
+type Second struct {
+	Start                   time.Time
+	Hits, Misses, Fetches   uint64
+	MeanFetch, SlowestFetch time.Duration
+}
+
+// Running is a flight that has not ended.
+type Running[K comparable] struct {
+	Key     K
+	Hash    uint32
+	Readers int
+}
+
+// Keys tells a report what only the loader knows of its keys.
+type Keys[K comparable] struct {
+	Running []Running[K]
+	Text    func(K) string
+	Split   func(K) bool // over several slots of the tier
+}
+
+// view is a copy of the watch, to be judged with no lock held.
+type view[K comparable] struct {
+	*Config
+	Keys[K]
+	now int64
+
+	latest, lately, all tally // the last 5 and 30 seconds of traffic, and all that is remembered
+	rankings            [2]ranking[K]
+	crowds              crowds[K]
+	wave                wave
+	spread              cohort
+}
+
+// Report judges the traffic up to now.
+func (m *Monitor[K]) Report(now int64, keys Keys[K]) Report {
+	v := view[K]{Config: &m.cfg, Keys: keys, now: now}
+	r := Report{Timeline: m.look(&v)}
+	for _, find := range []func() (Finding, bool){v.stampede, v.avalanche, v.hotKey, v.penetration, v.thrashing} {
+		if f, ok := find(); ok {
+			r.Findings = append(r.Findings, f)
+		}
+	}
+	const listed = 10
+	hot := v.rankings[0]
+	for _, k := range hot.keys[:min(listed, len(hot.keys))] {
+		r.HotKeys = append(r.HotKeys, KeyRate{keys.Text(k.key), perSecond(float64(k.reads), now-hot.began)})
+	}
+	if m.cfg.Capacity > 0 && v.all.reads() > 0 {
+		for i, hitRatio := range predict(&v.all) {
+			r.Curve = append(r.Curve, CurvePoint{scaled(m.cfg.Capacity, multiples[i]), hitRatio})
+		}
+		// A tiny capacity rounds to the same size more than once.
+		slices.Reverse(r.Curve)
+		r.Curve = slices.CompactFunc(r.Curve, func(a, b CurvePoint) bool { return a.Capacity == b.Capacity })
+		slices.Reverse(r.Curve)
+	}
+	return r
+}
+
+// look fills v in, and returns the timeline.
+func (m *Monitor[K]) look(v *view[K]) []Second {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	w := m.w
+	if w == nil {
+		return nil
+	}
+	w.curve.countHits(w.timeline.present(), w.timeline.absorb(m.cfg.Totals()))
+	if v.now-w.timeline.present().start <= minute {
+		v.latest, v.lately = w.timeline.recent(5*second), w.timeline.recent(30*second)
+		v.rankings = [2]ranking[K]{rank(w.hot.now, w.hot.older), rank(w.hot.now)}
+	}
+	v.wave, v.spread = w.waves.wave, w.waves.spread
+	v.crowds = w.crowds
+	for _, f := range v.Running {
+		if f.Readers >= crowdSize && w.crowds.loaded.has(f.Hash) && standsOut(f.Readers, w.timeline.present()) {
+			v.crowds.add(crowd[K]{key: f.Key, readers: f.Readers, at: v.now})
+		}
+	}
+
+	var seconds []Second
+	zero := time.Now().Add(-time.Duration(v.now))
+	for i := len(w.timeline.seconds) - 1; i >= 0 && v.now-w.timeline.seconds[i].start < memory; i-- {
+		t := &w.timeline.seconds[i]
+		v.all.extend(t)
+		seconds = append(seconds, Second{
+			Start: zero.Add(time.Duration(t.start)),
+			Hits:  t.answered(), Misses: t.waits, Fetches: t.calls,
+			MeanFetch: t.callTime / time.Duration(max(1, t.calls)), SlowestFetch: t.slowest,
+		})
+	}
+	slices.Reverse(seconds)
+	return seconds
+}
+
+func ratio(part, whole uint64) float64 { return float64(part) / float64(max(1, whole)) }
+
+// perSecond takes what happened in no time at all, as in a synctest bubble, for a second's worth.
+func perSecond(n float64, span int64) float64 {
+	if span <= 0 {
+		return n
+	}
+	return n / time.Duration(span).Seconds()
+}
+
+// rounded returns a span to three digits or so.
+func rounded(span int64) time.Duration {
+	digits := math.Floor(math.Log10(float64(max(span, int64(time.Millisecond)))))
+	return max(time.Duration(span).Round(min(time.Duration(math.Pow(10, digits-1)), time.Second)), time.Millisecond)
+}

@@ -1,0 +1,169 @@
+package diagnose
+
+import (
+	"math"
+	"time"
+)
+
+// waves finds keys that are refetched together.
+//
+// In steady traffic the ages of the values refetched in any span add up to at
+// most the span times the keys in use (Little's law), whatever their TTLs. A run
+// of refetches whose ages add up to several times that is a wave.
+type waves struct {
+	totals  func() Totals
+	tick    int64 // how often the hits are marked
+	marks   [32]mark
+	marked  int
+	widened int64
+
+	fills fills
+	run   wave // the refetches since their pace was last ordinary
+	wave  wave // the latest run that was a wave
+
+	filling, filled cohort // the keys being loaded now, and the largest group lately
+	spread          cohort // the latest group whose wave refreshes have flattened
+}
+
+type mark struct {
+	at   int64
+	hits uint64
+}
+
+type wave struct {
+	from, to  int64
+	hits      uint64 // the loader's, before it began
+	samples   int
+	keys      float64
+	ages      float64 // summed over the keys
+	refreshed float64 // keys that nobody waited for
+	refused   float64
+	life      int64
+	surge     float64 // the pace as a multiple of the steady one
+}
+
+// cohort is the keys loaded within an eighth of their life.
+type cohort struct {
+	from, to, life   int64
+	keys, refreshed  float64
+	busy             float64 // the time that the refreshes took, summed
+	firstOut, latest int64   // when the refreshes began and ended
+}
+
+func newWaves(cfg *Config) waves {
+	return waves{totals: cfg.Totals, tick: min(max(int64(cfg.TTL/128), int64(time.Millisecond)), second), fills: fills{limit: math.MaxUint32}}
+}
+
+func (w *waves) mark(now int64, hits uint64) {
+	w.marks[w.marked] = mark{now, hits}
+	w.marked = (w.marked + 1) % len(w.marks)
+	if now-w.widened > 10*second {
+		w.widened = now
+		w.fills.widen(now)
+	}
+}
+
+// hitsBefore returns the count of hits just before t.
+func (w *waves) hitsBefore(t int64, latest uint64) uint64 {
+	for _, m := range w.marks {
+		if m.at > max(0, t-w.tick) {
+			latest = min(latest, m.hits)
+		}
+	}
+	return latest
+}
+
+func (w *waves) landed(f *Flight, line *timeline) {
+	if f.Hash > w.fills.limit {
+		return
+	}
+	if f.Outcome == Refused {
+		w.run.refused += w.fills.scale()
+		w.wave.refused += w.fills.scale()
+	}
+	if f.Outcome != Found || f.Expires <= f.Began {
+		return
+	}
+	scale, next := w.fills.scale(), fill{f.Began, min(f.Expires, f.Began+math.MaxInt64/8)}
+	last, known := w.fills.swap(f.Hash, next)
+	early := f.Readers > 0 && f.Ended < last.expires
+	switch {
+	case !known:
+		line.present().first += float32(scale)
+	case early && line.evicting():
+		line.present().early += float32(scale)
+	case !f.Shared:
+		w.refetched(f, last, scale, line)
+	}
+	if known && f.Readers == 0 {
+		w.refreshed(f, last, scale)
+	}
+	w.group(next, scale)
+}
+
+func (w *waves) refetched(f *Flight, last fill, scale float64, line *timeline) {
+	const (
+		ordinary, surge = 1.75, 2.0
+		fewestSamples   = 40
+		fewestKeys      = 500 // or a tenth of those in use
+	)
+	r, inUse := &w.run, w.fills.inUse(f.Began, last.life()/8)
+	if r.samples == 0 || r.ages < ordinary*inUse*float64(f.Began-r.from) {
+		*r = wave{from: f.Began, to: f.Began, hits: w.hitsBefore(f.Began, line.absorbed.Hits)}
+	}
+	age := float64(min(f.Began, last.expires) - last.began)
+	if f.Readers == 0 {
+		// Refreshes come in the latter part of a life, so at up to twice the steady pace.
+		age /= 2
+		r.refreshed += scale
+	}
+	r.from, r.to, r.life = min(r.from, f.Began), max(r.to, f.Began), last.life()
+	r.samples++
+	r.keys += scale
+	r.ages += age * scale
+	// Keys that are invalidated as soon as they are loaded have no age, and make no wave.
+	if r.samples < fewestSamples || r.keys < min(fewestKeys, inUse/10) || r.ages < r.keys*float64(w.tick) {
+		return
+	}
+	// Where hits rose with the refetches, the traffic itself came in a burst.
+	span := float64(max(r.to-r.from, w.tick))
+	if hits := float64(w.totals().Hits - r.hits); hits > r.keys {
+		all := line.recent(min(r.life, memory))
+		span = max(span, hits/float64(max(1, all.Hits))*float64(f.Ended-all.start))
+	}
+	chance := 4 / math.Sqrt(float64(r.samples))
+	if r.surge = r.ages / (inUse * span); r.surge >= surge*(1+chance) {
+		w.wave = *r
+	}
+}
+
+func (w *waves) group(next fill, scale float64) {
+	if c := &w.filling; c.keys == 0 || next.began-c.from > c.life/8 {
+		if c.keys > w.filled.keys || next.began-w.filled.to > w.filled.life {
+			w.filled = *c
+		}
+		*c = cohort{from: next.began, life: next.life()}
+	}
+	w.filling.to = max(w.filling.to, next.began)
+	w.filling.keys += scale
+}
+
+// refreshed looks for the wave that did not happen: most keys were loaded at
+// once, and even spread out their refreshes keep the origin busy.
+func (w *waves) refreshed(f *Flight, last fill, scale float64) {
+	const fewestKeys, mostKeys, atOnce = 200, 0.75, 8
+	c := &w.filled
+	if last.began < c.from || last.began > c.to || c.keys < fewestKeys {
+		return
+	}
+	if c.refreshed == 0 {
+		c.firstOut = f.Began
+	}
+	c.refreshed += scale
+	c.busy += float64(f.Ended-f.Began) * scale
+	c.latest = f.Ended
+	if c.refreshed >= c.keys/2 && c.busy >= atOnce*float64(c.latest-c.firstOut) &&
+		c.keys >= mostKeys*w.fills.inUse(f.Began, c.life/8) {
+		w.spread = *c
+	}
+}
