@@ -1,0 +1,159 @@
+// Package guard keeps a Bloom filter of the keys that exist, and rebuilds it by
+// scanning the origin.
+//
+// It says that a key is absent only from a filter that holds a whole scan and
+// everything announced since that scan began, and only for Config.Every after it
+// began. Whenever there is no such filter, it says "maybe".
+//
+// Lock order: Guard.mu, then a filter's own. Readers take neither.
+package guard
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/levee/levee/internal/bloom"
+	"github.com/levee/levee/internal/clock"
+)
+
+// afterReset is the longest wait for a scan after a Reset. It is not 0, so that
+// a run of resets is not a run of scans.
+const afterReset = time.Minute
+
+// Config sets up a Guard.
+type Config struct {
+	Clock *clock.Clock
+	Every time.Duration
+	// Scan adds the hash of every key, and then calls done, however it ends.
+	Scan func(ctx context.Context, add func(hash uint64), done func(whole bool))
+}
+
+// Guard is safe for concurrent use. It runs a goroutine only during a scan.
+type Guard struct {
+	config  Config
+	ctx     context.Context
+	stop    context.CancelFunc
+	current atomic.Pointer[Filter]
+
+	mu       sync.Mutex
+	building *Filter     // nil unless a scan that still counts is running
+	timer    *time.Timer // nil during a scan
+	next     int64       // when timer fires
+	failures int
+}
+
+// Filter is the result of one scan.
+type Filter struct {
+	bloom.Filter
+	until int64
+}
+
+// New returns a guard that says "maybe" until it has been started and has scanned.
+func New(config Config) *Guard {
+	g := &Guard{config: config}
+	g.ctx, g.stop = context.WithCancel(context.Background())
+	return g
+}
+
+// Start begins the first scan once ready is closed, or at once if it is nil.
+func (g *Guard) Start(ready <-chan struct{}) {
+	go func() {
+		if ready != nil {
+			select {
+			case <-ready:
+			case <-g.ctx.Done():
+			}
+		}
+		g.scan()
+	}()
+}
+
+// Filter returns the filter that holds at the time now, or nil.
+func (g *Guard) Filter(now int64) *Filter {
+	if f := g.current.Load(); f != nil && now < f.until {
+		return f
+	}
+	return nil
+}
+
+// Announce lets a hash through from now on, also past a scan that is running.
+func (g *Guard) Announce(hash uint64) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, f := range [...]*Filter{g.current.Load(), g.building} {
+		if f != nil {
+			f.Add(hash)
+		}
+	}
+}
+
+// Reset discards what has been scanned so far: any key may have been created.
+func (g *Guard) Reset() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.current.Store(nil)
+	g.building = nil
+	if soon := clock.After(g.config.Clock.Now(), afterReset); g.timer != nil && soon < g.next && g.timer.Stop() {
+		g.schedule(soon)
+	}
+}
+
+// Close cancels a running scan, and starts no other.
+func (g *Guard) Close() {
+	g.stop()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.current.Store(nil)
+	g.building = nil
+	if g.timer != nil {
+		g.timer.Stop()
+	}
+}
+
+func (g *Guard) scan() {
+	began := g.config.Clock.Now()
+	f := &Filter{until: clock.After(began, g.config.Every)}
+	g.mu.Lock()
+	g.building, g.timer = f, nil
+	g.mu.Unlock()
+	if g.ctx.Err() != nil {
+		return
+	}
+	// A scan that outlasts Every would be out of date when it ends.
+	ctx, cancel := context.WithTimeout(g.ctx, g.config.Every)
+	defer cancel()
+	g.config.Scan(ctx, f.Add, func(whole bool) { g.finish(f, began, whole) })
+}
+
+func (g *Guard) finish(f *Filter, began int64, whole bool) {
+	if whole {
+		f.Seal()
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.ctx.Err() != nil {
+		return
+	}
+	now, every := g.config.Clock.Now(), g.config.Every
+	switch {
+	case !whole:
+		g.schedule(clock.After(now, min(time.Second<<min(g.failures, 8), every/2)))
+		g.failures++
+	case g.building != f:
+		g.schedule(clock.After(now, min(afterReset, every/2)))
+	default:
+		g.current.Store(f)
+		g.failures = 0
+		// Early enough for the next filter to be ready when this one lapses.
+		took := time.Duration(now - began)
+		g.schedule(clock.After(began, max(every/2, every-every/10-2*took)))
+	}
+	g.building = nil
+}
+
+func (g *Guard) schedule(at int64) {
+	g.next = at
+	g.timer = time.AfterFunc(time.Duration(at-g.config.Clock.Now()), g.scan)
+}

@@ -1,0 +1,66 @@
+// Package life decides when a value expires, when it is refreshed, and when a
+// failed refresh is tried again. It holds no lock.
+//
+// Keys that were filled together must not be fetched together again. So a value
+// that was fetched on a miss is refreshed anywhere in the refresh window. A value
+// that was itself refreshed ahead has been spread out already: it is refreshed
+// in the last tenth of its life, which costs the origin little.
+package life
+
+import (
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/levee/levee/internal/clock"
+)
+
+// Planner draws the times of one loader's values. What is off is 0.
+type Planner struct {
+	Jitter       float64
+	RefreshAhead float64
+
+	draws atomic.Uint64
+}
+
+// Life returns ttl, less its jitter.
+func (p *Planner) Life(ttl time.Duration) time.Duration {
+	return ttl - share(ttl, p.Jitter*rand.Float64())
+}
+
+// Lead returns how long before the end of its life a value is due for a refresh.
+// Its fetch took so long; ahead says that the fetch was itself a timely refresh.
+func (p *Planner) Lead(life, took time.Duration, ahead bool) time.Duration {
+	most := share(life, p.RefreshAhead)
+	// The refresh must have time to finish, or readers would wait after all.
+	least := min(most, max(life/20+took, 2*took))
+	if ahead {
+		most = min(most, max(least, life/10))
+	}
+	return least + share(most-least, p.spread())
+}
+
+// spread returns the next multiple of the golden ratio, modulo 1. Any run of
+// these covers the interval evenly, where random numbers would clump.
+func (p *Planner) spread() float64 {
+	const golden = 0x9E3779B97F4A7C15
+	return float64((p.draws.Add(golden)+phase)>>11) / (1 << 53)
+}
+
+// phase keeps processes that start together from drawing the same times.
+var phase = rand.Uint64()
+
+// RetryAt returns when to refresh again a value whose refresh has now failed so
+// many times in a row. The pause doubles from a twentieth of ttl, or a second.
+func RetryAt(now int64, ttl time.Duration, failures int) int64 {
+	pause := min(max(ttl/20, time.Millisecond), time.Second) << min(failures-1, 5)
+	return clock.After(now, pause-share(pause, rand.Float64()/4))
+}
+
+// share returns that share of d, which rounding never takes past d.
+func share(d time.Duration, share float64) time.Duration {
+	if part := float64(d) * share; part < float64(d) {
+		return time.Duration(part)
+	}
+	return d
+}

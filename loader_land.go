@@ -1,0 +1,150 @@
+package levee
+
+import (
+	"time"
+
+	"github.com/levee/levee/internal/diagnose"
+	"github.com/levee/levee/internal/life"
+)
+
+// land stores the results of some flights of one trip, and wakes their waiters.
+// It drops the result of a flight that was aborted meanwhile.
+func (l *Loader[K, V]) land(flights []*flight[K, V], now int64) {
+	t := flights[0].trip
+	var gone removals[K, V]
+	l.mu.Lock()
+	for _, f := range flights {
+		if f.lapse {
+			l.lapses--
+		}
+		if f.landed != notLanded {
+			continue
+		}
+		r := &f.result
+		attached := l.conclude(f, landedWithResult, r.err, r.absent, now)
+		if attached && (r.err == nil || r.absent) && !f.shared.refused() {
+			l.keep(f.key, r, f.filing, now, &gone)
+		} else {
+			l.index.Remove(f.filing)
+		}
+	}
+	over := t.open == 0
+	if l.airborne -= len(flights); l.airborne == 0 && l.grounded != nil {
+		close(l.grounded)
+	}
+	l.mu.Unlock()
+
+	if over {
+		t.scope.End()
+	}
+	// OnRemove comes first, so that a load that evicts returns after it, as Set does.
+	defer l.wake(flights, landedWithResult, now)
+	l.notify(&gone)
+}
+
+// abort fails those of t's flights that have not landed, and frees their keys.
+// A fetch that is running keeps its slot until it returns.
+func (l *Loader[K, V]) abort(t *trip[K, V], err error) {
+	now := l.clock().Now()
+	l.mu.Lock()
+	t.aborted.Store(true)
+	for _, f := range t.flights {
+		if f.landed != notLanded {
+			continue
+		}
+		err := err
+		if err == errTimeout && f.queued() { //nolint:errorlint // never wrapped
+			err = ErrOverloaded
+		}
+		l.conclude(f, landedByAbort, err, false, now)
+		l.index.Remove(f.filing)
+	}
+	l.mu.Unlock()
+	t.scope.End()
+	l.wake(t.flights, landedByAbort, now)
+}
+
+// queued reports whether all that f lacks is a slot.
+func (f *flight[K, V]) queued() bool {
+	return !f.node.Served() && (f.shared == nil || f.shared.owned.Load())
+}
+
+// conclude records how f ended, and reports whether it was still its key's flight.
+// The lock must be held.
+func (l *Loader[K, V]) conclude(f *flight[K, V], by landing, err error, absent bool, now int64) (attached bool) {
+	f.landed, f.err, f.outcome = by, err, l.countOutcome(err, absent)
+	f.trip.open--
+	f.node.Land()
+
+	// If the held value stays, its next refresh waits.
+	var retryAt int64
+	if f.held != nil {
+		f.held.failures++
+		retryAt = life.RetryAt(now, l.cfg.TTL, f.held.failures)
+		f.held.retryAt.Store(retryAt)
+	}
+	flights := l.flightsOf(f.trip.refresh)
+	if flights[f.key] != f {
+		return false
+	}
+	if f.trip.refresh && l.cfg.Capacity == 0 && err != nil && !absent && !l.closed.Load() {
+		l.holdOffRefresh(f, time.Duration(retryAt-now))
+	} else {
+		delete(flights, f.key)
+	}
+	return true
+}
+
+// holdOffRefresh backs off in a loader that has no entry to note it in: the failed
+// flight stays where the next refresh would go.
+func (l *Loader[K, V]) holdOffRefresh(f *flight[K, V], pause time.Duration) {
+	time.AfterFunc(pause, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.refreshes[f.key] == f {
+			delete(l.refreshes, f.key)
+		}
+	})
+}
+
+// countOutcome counts how a flight ended.
+//
+//nolint:errorlint // The loader's own errors are not wrapped; those that are come from a fetch.
+func (l *Loader[K, V]) countOutcome(err error, absent bool) diagnose.Outcome {
+	switch {
+	case err == nil:
+		return diagnose.Found
+	case absent:
+		l.events.notFounds.Add(1)
+		return diagnose.Absent
+	case err == ErrOverloaded:
+		l.events.overloads.Add(1)
+		return diagnose.Refused
+	case err == errTimeout:
+		l.events.timeouts.Add(1)
+	case err != ErrClosed:
+		l.events.fetchErrors.Add(1)
+	}
+	return diagnose.Failed
+}
+
+// wake releases the waiters of the flights that landed in that way.
+func (l *Loader[K, V]) wake(flights []*flight[K, V], by landing, now int64) {
+	for _, f := range flights {
+		if f.landed != by {
+			continue
+		}
+		report := diagnose.Flight{Hash: f.hash, Readers: f.readers, Outcome: f.outcome, Began: f.trip.began, Ended: now}
+		if by == landedWithResult {
+			report.Shared = f.shared.hit()
+			if f.outcome == diagnose.Found && f.result.record != nil {
+				report.Weight, report.Expires = f.result.weight, f.result.expires
+			}
+		}
+		l.monitor.Landed(f.key, report)
+		close(f.done)
+		if f.trip.refresh && f.err != nil && f.outcome != diagnose.Absent && !l.closed.Load() {
+			l.warn("levee: a refresh failed", f.err)
+		}
+	}
+}
