@@ -30,7 +30,7 @@ func (f *Fleet) Await(ctx context.Context, items []*Item) error {
 		if f.ctx.Err() != nil {
 			return ErrClosed
 		}
-		if f.breaker.isOpen() || items[0].skip {
+		if f.breaker.isOpen() {
 			f.bypass(items...)
 			return nil
 		}

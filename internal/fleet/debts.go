@@ -57,6 +57,9 @@ func (b *debts) close() bool {
 	return first
 }
 
+// enlist has Close wait for a call of attempts.Done. It reports false if it is too late for that.
+func (b *debts) enlist() bool { return b.begin(new(Delivery)) }
+
 // begin reports false after close. Otherwise the caller must call end and attempts.Done.
 func (b *debts) begin(d *Delivery) bool {
 	b.mu.Lock()

@@ -138,7 +138,7 @@ func (f *Fleet) Close() error {
 	f.unwatch()
 
 	var releasing sync.WaitGroup
-	releasing.Go(f.releaseAll)
+	releasing.Go(func() { f.release(f.leases.live(never)) })
 	f.debts.attempts.Wait()
 	f.background.Wait()
 	err := f.payDebts(context.Background())

@@ -28,7 +28,6 @@ type Item struct {
 	doubt   bool       // another stamp was seen, so the remembered era may be the old one
 	lease   tier.Grant
 	polls   int
-	skip    bool // the tier has already cost this load a timeout
 }
 
 // Decoder is given a value that is about to be a Hit. If it reports false, the

@@ -20,32 +20,53 @@ const (
 )
 
 // Settle fills or releases the lease of every item in state Fetch, and puts it in
-// state Done or Refused. If the tier fails, the items in state Wait will not wait.
+// state Done or Refused. A fetch that was fenced may be given like any other: if
+// the invalidation came after its lease, the fill will not be served.
 func (f *Fleet) Settle(items []*Item) {
-	var fills []tier.Fill
-	var leased []*Item
+	items = pick(items, func(it *Item) bool { return it.State == Fetch })
 	for _, it := range items {
-		if it.State != Fetch {
-			continue
+		it.State = Done
+	}
+	if items = pick(items, (*Item).Leased); len(items) == 0 {
+		return
+	}
+	f.leases.drop(items...)
+	if !f.debts.none() {
+		for _, it := range f.debts.owing(items) {
+			it.Value = Value{} // the tier does not know yet that it is out of date
 		}
-		if it.State = Done; it.Leased() {
-			lease := tier.Lease{Key: f.key(it), Grant: it.lease}
-			f.leases.drop(lease)
-			fills, leased = append(fills, f.pack(lease, it.Value, it.AsOf)), append(leased, it)
-		}
+	}
+	fills := make([]tier.Fill, len(items))
+	for i, it := range items {
+		fills[i] = f.pack(tier.Lease{Key: f.key(it), Grant: it.lease}, it.Value, it.AsOf)
 	}
 	c := call{f: f, ctx: context.Background()}
 	for i, o := range c.settle(fills) {
-		if it := leased[i]; o.Err == nil && !o.OK && it.Expires != 0 {
+		if it := items[i]; o.Err == nil && !o.OK && it.Expires != 0 {
 			it.State = Refused
 			f.counters.refused.Add(1)
 		}
 	}
-	if c.err != nil {
-		for _, it := range pick(items, waiting) {
-			it.skip = true
-		}
+}
+
+// Abandon releases the items' leases, for a load that is over although its fetch
+// has not returned. It does not block, and may overlap any other call on them.
+func (f *Fleet) Abandon(items []*Item) {
+	if leases := f.leases.drop(items...); len(leases) > 0 && f.debts.enlist() {
+		go func() {
+			defer f.debts.attempts.Done()
+			f.release(leases)
+		}()
 	}
+}
+
+func (f *Fleet) release(leases []tier.Lease) {
+	releases := make([]tier.Fill, len(leases))
+	for i, lease := range leases {
+		releases[i].Lease = lease
+	}
+	c := call{f: f, ctx: context.Background()}
+	c.settle(releases)
 }
 
 func (c *call) settle(fills []tier.Fill) []tier.Outcome {
@@ -74,47 +95,59 @@ func (f *Fleet) pack(lease tier.Lease, v Value, granted int64) tier.Fill {
 type leases struct {
 	taken signal
 
-	mu    sync.Mutex
-	until map[tier.Lease]int64 // when renewing stops
+	mu   sync.Mutex
+	held map[*Item]heldLease
+}
+
+type heldLease struct {
+	tier.Lease
+	until int64 // when renewing stops
 }
 
 func (l *leases) init() {
-	l.taken, l.until = newSignal(), make(map[tier.Lease]int64)
+	l.taken, l.held = newSignal(), make(map[*Item]heldLease)
 }
 
-func (f *Fleet) hold(lease tier.Lease, now int64) {
+func (f *Fleet) hold(it *Item, lease tier.Lease, now int64) {
 	until := int64(math.MaxInt64)
 	if f.cfg.Timeout > 0 {
 		until = now + int64(f.cfg.Timeout)
 	}
 	f.leases.mu.Lock()
-	f.leases.until[lease] = until
+	f.leases.held[it] = heldLease{lease, until}
 	f.leases.mu.Unlock()
 	f.leases.taken.raise()
 }
 
-func (l *leases) drop(lease tier.Lease) {
+// drop stops renewing the items' leases, and returns them.
+func (l *leases) drop(items ...*Item) (dropped []tier.Lease) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.until, lease)
+	for _, it := range items {
+		if h, ok := l.held[it]; ok {
+			dropped = append(dropped, h.Lease)
+			delete(l.held, it)
+		}
+	}
+	return dropped
 }
 
 // live returns the leases that are still to be renewed, and forgets the others.
-func (l *leases) live(now int64) []tier.Lease {
+func (l *leases) live(now int64) (live []tier.Lease) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var live []tier.Lease
-	for lease, until := range l.until {
-		if now < until {
-			live = append(live, lease)
+	for it, h := range l.held {
+		if now < h.until {
+			live = append(live, h.Lease)
 		} else {
-			delete(l.until, lease)
+			delete(l.held, it)
 		}
 	}
 	return live
 }
 
 // renewLeases ignores the breaker: a blip should not cost a slow fetch its lease.
+// One that has been lost is found out when it is settled.
 func (f *Fleet) renewLeases() {
 	for {
 		select {
@@ -129,20 +162,6 @@ func (f *Fleet) renewLeases() {
 			}
 			outcomes := f.cfg.Tier.Renew(f.ctx, f.cfg.Name, live, leaseTTL)
 			_ = f.report(f.ctx, len(outcomes), func(i int) error { return outcomes[i].Err })
-			for i, o := range outcomes {
-				if o.Err == nil && !o.OK {
-					f.leases.drop(live[i])
-				}
-			}
 		}
 	}
-}
-
-func (f *Fleet) releaseAll() {
-	var releases []tier.Fill
-	for _, lease := range f.leases.live(never) {
-		releases = append(releases, tier.Fill{Lease: lease})
-	}
-	c := call{f: f, ctx: context.Background()}
-	c.settle(releases)
 }

@@ -18,8 +18,8 @@ func (f *Fleet) Resolve(ctx context.Context, items []*Item) {
 	c.admit(items)
 	missing := c.readCopies(items)
 	c.read(items)
-	c.claim(items)
 	c.writeCopies(missing)
+	c.claim(items)
 }
 
 // call is one pass of a batch over the tier. Each step works on the items that no
@@ -169,7 +169,7 @@ func (c *call) acquire(items []*Item) {
 			f.take(it)
 		case a.Verdict == tier.Granted:
 			it.fetch(a.Grant, now)
-			f.hold(tier.Lease{Key: claims[i].Key, Grant: a.Grant}, now)
+			f.hold(it, tier.Lease{Key: claims[i].Key, Grant: a.Grant}, now)
 			f.counters.leases.Add(1)
 		case a.Grant.Stamp == it.stamp:
 			if it.awaited == (tier.Grant{}) {

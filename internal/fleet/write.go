@@ -16,30 +16,31 @@ type Write struct {
 	AsOf int64
 
 	f     *Fleet
+	item  Item
 	mark  tier.Lease // its Grant is zero if there is none
 	first bool       // no other write was under way when this one began
 }
 
 // BeginWrite comes before the caller's own write, and Commit must follow it.
 func (f *Fleet) BeginWrite(ctx context.Context, key string, tags []string) *Write {
-	w := &Write{f: f, mark: tier.Lease{Key: tier.Key{Name: key, Variant: writeVariant}}}
-	items := []*Item{{Key: key, Tags: tags}}
+	w := &Write{f: f, item: Item{Key: key, Tags: tags}, mark: tier.Lease{Key: tier.Key{Name: key, Variant: writeVariant}}}
+	items := []*Item{&w.item}
 	c := call{f: f, ctx: ctx}
-	if c.admit(items); unresolved(items[0]) {
+	if c.admit(items); unresolved(&w.item) {
 		c.stamp(items, true)
-		w.takeMark(&c, items[0].stamp)
+		w.takeMark(&c)
 	}
 	w.AsOf = f.cfg.Now()
 	return w
 }
 
-func (w *Write) takeMark(c *call, stamp uint64) {
-	claim := tier.Claim{Key: w.mark.Key, Owner: unique(), Stamp: stamp}
+func (w *Write) takeMark(c *call) {
+	claim := tier.Claim{Key: w.mark.Key, Owner: unique(), Stamp: w.item.stamp}
 	for try := 0; try < 2 && c.err == nil; try++ {
 		a := c.ask([]tier.Claim{claim})[0]
 		if a.Err == nil && a.Verdict == tier.Granted {
 			w.mark.Grant, w.first = a.Grant, try == 0
-			w.f.hold(w.mark, w.f.cfg.Now())
+			w.f.hold(&w.item, w.mark, w.f.cfg.Now())
 			return
 		}
 		claim.Break = a.Grant
@@ -49,7 +50,7 @@ func (w *Write) takeMark(c *call, stamp uint64) {
 // Commit invalidates the key as Invalidate does and, if nothing overlapped the
 // write, stores v in the same step.
 func (w *Write) Commit(v Value) *Delivery {
-	w.f.leases.drop(w.mark)
+	w.f.leases.drop(&w.item)
 	d := &Delivery{subjects: []subject{{aKey, w.mark.Key.Name}}}
 	if w.first {
 		d.fill = w.f.pack(w.mark, v, w.AsOf)
