@@ -80,10 +80,10 @@ func (c *call) round(ops []op, receive func(int, reply)) {
 		parcels[at].ops = append(parcels[at].ops, o)
 	}
 	for _, p := range parcels {
-		p.lane.submit(p)
+		p.backlogged = p.lane.submit(p)
 	}
 	for _, p := range parcels {
-		err := c.await(p.done)
+		err := c.awaitParcel(p)
 		if err != nil {
 			p.abandoned.Store(true)
 			c.silent = append(c.silent, p.lane)
@@ -95,6 +95,21 @@ func (c *call) round(ops []op, receive func(int, reply)) {
 				receive(o.index, o.reply)
 			}
 		}
+	}
+}
+
+func (c *call) awaitParcel(p *parcel) error {
+	for {
+		err := c.await(p.done)
+		if err == nil || c.over != nil || !p.backlogged {
+			return err
+		}
+		left := c.tier.timeout - p.lane.silence()
+		if left <= 0 {
+			return err
+		}
+		c.timer.Reset(left)
+		c.expired = false
 	}
 }
 

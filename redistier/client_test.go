@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -157,6 +158,35 @@ func TestFrozenServerCostsOneTimeoutAndLeaksNothing(t *testing.T) {
 	eventually(t, "the tier works again", func() bool { return read(t, shared, key("k")).Err == nil })
 }
 
+// slowHook delays each pipeline.
+type slowHook time.Duration
+
+func (slowHook) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (slowHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+func (h slowHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		time.Sleep(time.Duration(h))
+		return next(ctx, cmds)
+	}
+}
+
+func TestBacklogIsNoOutage(t *testing.T) {
+	t.Parallel()
+	client := redistest.Start(t, redistest.Standalone).Client()
+	shared := open(t, client, redistier.Config{Timeout: 2 * time.Second})
+	client.AddHook(slowHook(100 * time.Millisecond))
+	keys := slices.Repeat([]tier.Key{key("k")}, 256)
+	began := time.Now()
+	inParallel(90, func(int) {
+		if err := shared.Read(t.Context(), space, keys)[0].Err; err != nil {
+			t.Error(err)
+		}
+	})
+	if time.Since(began) < 2*time.Second {
+		t.Error("the backlog did not outlast the timeout, so this shows nothing")
+	}
+}
+
 func TestFrozenNodeFailsOnlyItsOwnKeys(t *testing.T) {
 	t.Parallel()
 	d := redistest.Start(t, redistest.Cluster)
@@ -207,27 +237,4 @@ func TestSubscriptionComesBack(t *testing.T) {
 	proxy.Set(redistest.Cut)
 	proxy.Set(redistest.Up)
 	eventually(t, "it subscribes again", func() bool { return missed.Load() >= 2 })
-}
-
-func BenchmarkRead(b *testing.B) {
-	for _, topology := range []redistest.Topology{redistest.Standalone, redistest.Cluster} {
-		shared := open(b, redistest.Start(b, topology).Client(), patient)
-		keys := make([]tier.Key, 1000)
-		for i := range keys {
-			keys[i] = key(strconv.Itoa(i))
-			store(b, shared, keys[i], strings.Repeat("x", 200))
-		}
-		for _, goroutines := range []int{1, 64} {
-			b.Run(fmt.Sprint(topology, "/", goroutines), func(b *testing.B) {
-				b.ReportAllocs()
-				inParallel(goroutines, func(g int) {
-					for i := g; i < b.N; i += goroutines {
-						if entry := read(b, shared, keys[i%len(keys)]); entry.Data == nil {
-							b.Error("a miss:", entry.Err)
-						}
-					}
-				})
-			})
-		}
-	}
 }

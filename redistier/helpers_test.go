@@ -20,6 +20,9 @@ import (
 
 func TestMain(m *testing.M) {
 	logging.Disable() // go-redis reports every dial that these tests make fail
+	if addr := os.Getenv(holderVariable); addr != "" {
+		holdLease(addr)
+	}
 	os.Exit(m.Run())
 }
 
@@ -125,3 +128,5 @@ func inParallel(n int, work func(i int)) {
 	}
 	wg.Wait()
 }
+
+func newRandom(seed int) *rand.Rand { return rand.New(rand.NewPCG(1, uint64(seed))) }

@@ -2,7 +2,6 @@ package redistier
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,6 +29,9 @@ type parcel struct {
 	ops       []*op
 	done      chan struct{}
 	abandoned atomic.Bool
+	// backlogged parcels wait for as long as their lane is answered. A burst of
+	// loads is no outage, and must not be sent to the origin as if it were.
+	backlogged bool
 }
 
 // A lane merges the parcels of all goroutines into pipelines for one client. It
@@ -37,31 +39,52 @@ type parcel struct {
 type lane struct {
 	tier   *Tier
 	client redis.UniversalClient
+	// answered is when Redis last answered a pipeline, counted from when the tier was made.
+	answered atomic.Int64
 
-	mu       sync.Mutex
-	waiting  []*parcel
-	workers  int
-	lastUsed time.Time
+	mu      sync.Mutex
+	waiting []*parcel
+	backlog int // ops in waiting
+	workers int
 }
 
 func newLane(t *Tier, client redis.UniversalClient) *lane {
-	return &lane{tier: t, client: client, lastUsed: time.Now()}
+	l := &lane{tier: t, client: client}
+	l.hear()
+	return l
 }
 
-func (l *lane) submit(p *parcel) {
+// submit queues p, and reports whether more than a whole pipeline is ahead of it.
+func (l *lane) submit(p *parcel) (backlogged bool) {
 	l.mu.Lock()
-	l.waiting = append(l.waiting, p)
+	backlogged = l.backlog >= pipelineOps
+	l.waiting, l.backlog = append(l.waiting, p), l.backlog+len(p.ops)
 	hire := l.workers < laneWorkers
 	if hire {
 		l.workers++
-	} else if len(l.waiting)%pipelineOps == 0 {
-		// The workers may be stuck, and nobody waits for these any more.
-		l.waiting = slices.DeleteFunc(l.waiting, func(p *parcel) bool { return p.abandoned.Load() })
+	}
+	// While the workers are stuck, this keeps the queue to those who still wait.
+	for len(l.waiting) > 0 && l.waiting[0].abandoned.Load() {
+		l.pop()
 	}
 	l.mu.Unlock()
 	if hire {
 		l.tier.running.start(l.work)
 	}
+	return backlogged
+}
+
+func (l *lane) pop() *parcel {
+	p := l.waiting[0]
+	l.waiting[0], l.waiting, l.backlog = nil, l.waiting[1:], l.backlog-len(p.ops)
+	return p
+}
+
+func (l *lane) hear() { l.answered.Store(int64(time.Since(l.tier.born))) }
+
+// silence returns for how long Redis has not answered this lane.
+func (l *lane) silence() time.Duration {
+	return time.Since(l.tier.born) - time.Duration(l.answered.Load())
 }
 
 func (l *lane) work() {
@@ -83,8 +106,7 @@ func (l *lane) take() []*parcel {
 	parcels := make([]*parcel, 0, min(len(l.waiting), pipelineOps))
 	ops, bytes := 0, 0
 	for len(l.waiting) > 0 && ops < pipelineOps && bytes < pipelineBytes {
-		p := l.waiting[0]
-		l.waiting[0], l.waiting = nil, l.waiting[1:]
+		p := l.pop()
 		if p.abandoned.Load() {
 			continue
 		}
@@ -96,15 +118,15 @@ func (l *lane) take() []*parcel {
 	}
 	if len(parcels) == 0 {
 		l.workers--
-		l.lastUsed = time.Now()
 	}
 	return parcels
 }
 
-func (l *lane) idleFor(d time.Duration) bool {
+// forsaken reports whether the lane is idle, and its node seems to be gone.
+func (l *lane) forsaken() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.workers == 0 && time.Since(l.lastUsed) > d
+	return l.workers == 0 && l.silence() > time.Minute
 }
 
 // send makes one round trip. direct says that it travels on one connection to
@@ -139,6 +161,8 @@ func (l *lane) send(pipe redis.Pipeliner, direct bool, parcels []*parcel) {
 				cmd.SetErr(err)
 			}
 		}
+	} else {
+		l.hear()
 	}
 	var w witness
 	if reads {

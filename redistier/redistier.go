@@ -59,6 +59,7 @@ type Tier struct {
 	prefix  string
 	timeout time.Duration
 	logger  *slog.Logger
+	born    time.Time
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -94,6 +95,7 @@ func New(client redis.UniversalClient, config Config) (*Tier, error) {
 		prefix:  cmp.Or(config.Prefix, defaultPrefix),
 		timeout: min(cmp.Or(config.Timeout, defaultTimeout), tier.MaxKeep),
 		logger:  cmp.Or(config.Logger, slog.Default()),
+		born:    time.Now(),
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.router.init(t, client)

@@ -145,6 +145,18 @@ func TestErrorsHoldNoKey(t *testing.T) {
 	}
 }
 
+func TestPagesOfLargeRecordsAreCutShort(t *testing.T) {
+	t.Parallel()
+	_, shared := standalone(t)
+	start := follow(t, shared, tier.Position{}).Head
+	for range 100 {
+		appendRecord(t, shared, strings.Repeat("x", 32<<10))
+	}
+	if page := follow(t, shared, start); page.Gap || len(page.Records) == 0 || len(page.Records) == 100 {
+		t.Errorf("got %d of 100 records, gap = %t", len(page.Records), page.Gap)
+	}
+}
+
 func TestDamagedLogIsAGapAndHeals(t *testing.T) {
 	t.Parallel()
 	server, shared := standalone(t)

@@ -1,0 +1,173 @@
+package redistier_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/levee/levee"
+	"github.com/levee/levee/internal/redistest"
+)
+
+// docs/redis.md has these figures, and the command that gives them.
+
+func reportSpread(b *testing.B, samples []time.Duration) {
+	slices.Sort(samples)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(samples[len(samples)/2].Seconds()*1e3, "median-ms")
+	b.ReportMetric(samples[len(samples)-1].Seconds()*1e3, "max-ms")
+}
+
+// share runs b.N operations on so many goroutines.
+func share(b *testing.B, goroutines int, op func(i int)) {
+	b.ResetTimer()
+	inParallel(goroutines, func(g int) {
+		for i := g; i < b.N; i += goroutines {
+			op(i)
+		}
+	})
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "ops/s")
+}
+
+// BenchmarkLastWaiter times from the end of a fetch until 200 readers have its value.
+func BenchmarkLastWaiter(b *testing.B) {
+	o := &origin{delay: 200 * time.Millisecond}
+	var ended atomic.Pointer[time.Time]
+	config := o.config()
+	config.Fetch = func(ctx context.Context, key int) (row, error) {
+		defer func() { ended.Store(new(time.Now())) }()
+		return o.fetch(ctx, key)
+	}
+	fleet := newFleet(b, redistest.Start(b, redistest.Standalone).Client, config)
+	var samples []time.Duration
+	for key := 0; b.Loop(); key++ {
+		inParallel(200, func(i int) { load(b, fleet[i%instances], key) })
+		samples = append(samples, time.Since(*ended.Load()))
+	}
+	o.wantFetches(b, int64(len(samples)))
+	reportSpread(b, samples)
+}
+
+// BenchmarkInvalidation times from the call of Invalidate until all four instances have dropped the key.
+func BenchmarkInvalidation(b *testing.B) {
+	for _, topology := range []redistest.Topology{redistest.Standalone, redistest.Cluster} {
+		b.Run(string(topology), func(b *testing.B) {
+			dropped := make(chan struct{}, instances)
+			config := new(origin).config()
+			config.OnRemove = func(int, row, levee.Cause) { dropped <- struct{}{} }
+			fleet := newFleet(b, redistest.Start(b, topology).Client, config)
+			var samples []time.Duration
+			for key := 0; b.Loop(); key++ {
+				for _, l := range fleet {
+					load(b, l, key)
+				}
+				time.Sleep(time.Millisecond) // from rest, as most invalidations are
+				began := time.Now()
+				must(b, fleet[0].Invalidate(b.Context(), key))
+				for range instances {
+					<-dropped
+				}
+				samples = append(samples, time.Since(began))
+			}
+			reportSpread(b, samples)
+		})
+	}
+}
+
+func BenchmarkTakeOver(b *testing.B) {
+	var samples []time.Duration
+	for b.Loop() {
+		samples = append(samples, takeOver(b))
+	}
+	reportSpread(b, samples)
+}
+
+func BenchmarkAvalanche(b *testing.B) {
+	var peaks []int
+	for b.Loop() {
+		peaks = append(peaks, avalanche(b))
+	}
+	b.ReportMetric(float64(slices.Max(peaks)), "fetches/100ms")
+}
+
+// BenchmarkIdle counts one loader's commands, those inside scripts included.
+func BenchmarkIdle(b *testing.B) {
+	d := redistest.Start(b, redistest.Standalone)
+	load(b, instance(b, d.Client(), patient, new(origin).config()), 1)
+	time.Sleep(time.Second / 2)
+	before := stat(d.Servers[0], "total_commands_processed:") + 1 // this INFO
+	for b.Loop() {
+		time.Sleep(6 * time.Second)
+	}
+	b.ReportMetric(float64(stat(d.Servers[0], "total_commands_processed:")-before)/b.Elapsed().Seconds(), "commands/s")
+}
+
+// BenchmarkLog invalidates as fast as it can, until every instance has caught up.
+func BenchmarkLog(b *testing.B) {
+	for _, size := range []int{4, 16, 64} {
+		b.Run(fmt.Sprint(size, "instances"), func(b *testing.B) {
+			d := redistest.Start(b, redistest.Standalone)
+			var fleet []*loader
+			for len(fleet) < size {
+				fleet = append(fleet, newFleet(b, d.Client, new(origin).config())...)
+			}
+			cpu := func() float64 {
+				info := d.Servers[0].Admin.InfoMap(b.Context(), "cpu")
+				user, _ := strconv.ParseFloat(info.Item("CPU", "used_cpu_user"), 64)
+				system, _ := strconv.ParseFloat(info.Item("CPU", "used_cpu_sys"), 64)
+				return user + system
+			}
+			before := cpu()
+			share(b, 64, func(i int) {
+				if err := fleet[0].Invalidate(b.Context(), i); err != nil {
+					b.Error(err)
+				}
+			})
+			for _, l := range fleet[1:] {
+				eventually(b, "it has heard them all", func() bool { return l.Stats().Tier.Received == uint64(b.N) })
+			}
+			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "ops/s")
+			b.ReportMetric((cpu()-before)*1e6/float64(b.N), "redis-µs/op")
+		})
+	}
+}
+
+func BenchmarkSharedHit(b *testing.B) {
+	for _, topology := range []redistest.Topology{redistest.Standalone, redistest.Cluster} {
+		config := new(origin).config()
+		config.Capacity = levee.Off
+		l := instance(b, redistest.Start(b, topology).Client(), patient, config)
+		inParallel(1000, func(key int) { load(b, l, key) })
+		for _, goroutines := range []int{1, 64} {
+			b.Run(fmt.Sprint(topology, "/", goroutines), func(b *testing.B) {
+				b.ReportAllocs()
+				ctx := b.Context()
+				share(b, goroutines, func(i int) {
+					if _, err := l.Load(ctx, i%1000); err != nil {
+						b.Error(err)
+					}
+				})
+			})
+		}
+	}
+}
+
+// BenchmarkLocalHit compares a loader that has a tier with one that has none.
+func BenchmarkLocalHit(b *testing.B) {
+	alone, err := levee.NewLoader(new(origin).config())
+	must(b, err)
+	shared := instance(b, redistest.Start(b, redistest.Standalone).Client(), patient, new(origin).config())
+	for i, l := range []*loader{alone, shared} {
+		inParallel(1024, func(key int) { load(b, l, key) })
+		b.Run([]string{"alone", "shared"}[i], func(b *testing.B) {
+			ctx := b.Context()
+			for key := 0; b.Loop(); key++ {
+				_, _ = l.Load(ctx, key&1023)
+			}
+		})
+	}
+}
