@@ -1,0 +1,59 @@
+// Levee is the cache's command line. "levee sim" replays a trace to choose a policy
+// and a size; "levee drill" stages the ways in which a cache fails its origin, with
+// and without the defence. docs/cli.md is the reference.
+//
+// Results go to standard output, and everything else to standard error.
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/alecthomas/kong"
+)
+
+// Exit statuses besides 0.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// console is the standard streams, which tests replace.
+type console struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+func main() {
+	os.Exit(run(os.Args[1:], console{os.Stdin, os.Stdout, os.Stderr}))
+}
+
+func run(args []string, con console) int {
+	var commands struct {
+		Sim simCommand `cmd:"" help:"Replay a trace through the cache, to choose a policy and a size."`
+	}
+	helped := false
+	parser := kong.Must(&commands,
+		kong.Name("levee"),
+		kong.Description("Levee is a cache that keeps a slow origin standing."),
+		kong.Writers(con.out, con.err),
+		kong.Exit(func(int) { helped = true }),
+	)
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if helped {
+		return 0
+	}
+	status := exitUsage
+	if err == nil {
+		status, err = exitFailed, command.Run(con)
+	}
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(con.err, "levee:", err)
+	return status
+}

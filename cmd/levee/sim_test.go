@@ -1,0 +1,106 @@
+package main
+
+import (
+	"bytes"
+	"encoding/xml"
+	"image/png"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func levee(input string, args ...string) (stdout, stderr string, status int) {
+	var out, errs strings.Builder
+	status = run(args, console{strings.NewReader(input), &out, &errs})
+	return out.String(), errs.String(), status
+}
+
+const loop = "a\nb\nc\nd\na\nb\nc\nd\n"
+
+func TestSimPrintsOnlyJSON(t *testing.T) {
+	const want = `{"requests":8,"distinct":4,"results":[{"policy":"lru","capacity":4,"hits":4},{"policy":"optimal","capacity":4,"hits":4},` +
+		`{"policy":"lru","capacity":2,"hits":0},{"policy":"optimal","capacity":2,"hits":2}]}` + "\n"
+	for _, file := range [][]string{nil, {"-"}} {
+		out, errs, status := levee(loop, append([]string{"sim", "--capacity", "4,50%", "--policy", "LRU,optimal", "--json"}, file...)...)
+		if out != want || errs != "" || status != 0 {
+			t.Errorf("status %d, output %s, errors %q", status, out, errs)
+		}
+	}
+}
+
+func TestSimReportsLinesAndRecommends(t *testing.T) {
+	out, errs, status := levee("url,bytes\n/a,10\n/b,ten\n/a,10\n", "sim", "--key", "url", "--size", "2", "--capacity", "1KiB")
+	if status != 0 || !strings.Contains(errs, "line 3: left out") || strings.Contains(errs, "/b") {
+		t.Errorf("status %d, errors %q", status, errs)
+	}
+	for _, want := range []string{"2 requests", "left out: 1", "lfu", "Recommendation: adaptive with 1.0 KiB, which hits 50.0%"} {
+		if !strings.Contains(out, want) {
+			t.Errorf("no %q in\n%s", want, out)
+		}
+	}
+}
+
+func TestSimPlots(t *testing.T) {
+	folder := t.TempDir()
+	input := filepath.Join(folder, "a&b.txt")
+	if err := os.WriteFile(input, []byte(loop), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	plot := func(name string, flags ...string) []byte {
+		path := filepath.Join(folder, name)
+		if _, errs, status := levee("", append([]string{"sim", input, "--plot", path}, flags...)...); status != 0 {
+			t.Fatal(errs)
+		}
+		image, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return image
+	}
+	if svg := plot("curve.svg"); xml.Unmarshal(svg, new(struct{})) != nil || !bytes.Contains(svg, []byte(">optimal<")) {
+		t.Errorf("not a well-formed chart with a legend:\n%s", svg)
+	}
+	if _, err := png.Decode(bytes.NewReader(plot("point.PNG", "--capacity", "1"))); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestSimShowsProgressOnlyOnLongRuns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in, feed := io.Pipe()
+		go func() {
+			_, _ = io.WriteString(feed, loop)
+			time.Sleep(7 * time.Second)
+			feed.Close()
+		}()
+		var errs strings.Builder
+		if status := run([]string{"sim"}, console{in, io.Discard, &errs}); status != 0 || strings.Count(errs.String(), "reading: ") != 2 {
+			t.Errorf("status %d, errors %q", status, errs.String())
+		}
+	})
+}
+
+func TestBadCommandsNameTheCause(t *testing.T) {
+	for args, want := range map[string]string{
+		"simulate":                            "simulate",
+		"sim no-such-file":                    "no-such-file",
+		"sim --policy mru":                    `unknown policy "mru"`,
+		"sim --format xml":                    `unknown format "xml"`,
+		"sim --capacity 1,000":                `capacity "000"`,
+		"sim --capacity 1MiB":                 "--size",
+		"sim --plot curve.gif":                ".svg or .png",
+		"sim --plot no-such-folder/c.svg":     "no-such-folder",
+		"sim --plot c.svg --capacity 10,1MiB": "entries and bytes",
+	} {
+		if out, errs, status := levee(loop, strings.Fields(args)...); status == 0 || out != "" || !strings.Contains(errs, want) {
+			t.Errorf("%s: status %d, output %q, errors %q; want %q", args, status, out, errs, want)
+		}
+	}
+	if _, errs, status := levee("\n", "sim"); status != exitFailed || !strings.Contains(errs, "no requests") {
+		t.Errorf("an empty trace: status %d, errors %q", status, errs)
+	}
+}

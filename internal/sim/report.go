@@ -1,0 +1,90 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+)
+
+// nearEnough is the loss of hit ratio, in points, worth taking for a smaller cache.
+const nearEnough = 1.0
+
+func (r *Report) percent(hits int64) float64 { return 100 * float64(hits) / float64(r.Requests) }
+
+// Table lays out the hit ratios, a row for each capacity.
+func (r *Report) Table() string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprint(table, "hit ratio at\t")
+	for _, policy := range r.policies {
+		fmt.Fprintf(table, "%s\t", policy)
+	}
+	for row := range slices.Chunk(r.Results, len(r.policies)) {
+		fmt.Fprintf(table, "\n%s\t", formatCapacity(row[0].Capacity, row[0].inBytes))
+		for _, result := range row {
+			fmt.Fprintf(table, "%.2f%%\t", r.percent(result.Hits))
+		}
+	}
+	fmt.Fprintln(table)
+	table.Flush()
+	return text.String()
+}
+
+// curve returns one policy's results in one unit, from the smallest capacity up.
+func (r *Report) curve(policy Policy, inBytes bool) []Result {
+	curve := slices.DeleteFunc(slices.Clone(r.Results), func(result Result) bool {
+		return result.Policy != policy || result.inBytes != inBytes
+	})
+	slices.SortFunc(curve, func(a, b Result) int { return cmp.Compare(a.Capacity, b.Capacity) })
+	return slices.CompactFunc(curve, func(a, b Result) bool { return a.Capacity == b.Capacity })
+}
+
+// Recommendation names the smallest capacity tried that comes near the best hit
+// ratio seen, with the policy that does best there.
+func (r *Report) Recommendation() string {
+	var usable []Result
+	for _, policy := range r.policies {
+		if policy != Optimal {
+			usable = append(usable, r.curve(policy, r.Results[0].inBytes)...)
+		}
+	}
+	if r.Requests == r.Distinct {
+		return "Recommendation: no cache. No key is asked for twice, so nothing can hit.\n"
+	}
+	if len(usable) == 0 {
+		return "Recommendation: add a policy that a cache can use, such as adaptive. The optimum has to know the future.\n"
+	}
+	best := slices.MaxFunc(usable, func(a, b Result) int { return cmp.Compare(a.Hits, b.Hits) })
+	if best.Hits == 0 {
+		return "Recommendation: try larger capacities. Nothing hit at these.\n"
+	}
+	near := slices.DeleteFunc(usable, func(result Result) bool { return r.percent(best.Hits-result.Hits) > nearEnough })
+	pick := slices.MinFunc(near, func(a, b Result) int {
+		return cmp.Or(cmp.Compare(a.Capacity, b.Capacity), cmp.Compare(b.Hits, a.Hits))
+	})
+	return fmt.Sprintf("Recommendation: %s with %s, which hits %.1f%%%s.\n%s",
+		pick.Policy, formatCapacity(pick.Capacity, pick.inBytes), r.percent(pick.Hits), r.againstLRU(pick), r.otherSizes(pick))
+}
+
+func (r *Report) againstLRU(pick Result) string {
+	for _, lru := range r.curve("lru", pick.inBytes) {
+		saved := 100 * float64(pick.Hits-lru.Hits) / float64(r.Requests-lru.Hits)
+		if lru.Capacity == pick.Capacity && saved >= 0.1 {
+			return fmt.Sprintf(" and misses %.1f%% less than lru", saved)
+		}
+	}
+	return ""
+}
+
+// otherSizes says what a smaller cache would lose, and what a larger could gain.
+func (r *Report) otherSizes(pick Result) string {
+	var text string
+	curve := r.curve(pick.Policy, pick.inBytes)
+	if i := slices.Index(curve, pick); i > 0 {
+		smaller := curve[i-1]
+		text = fmt.Sprintf("With %s it would hit %.1f%%. ", formatCapacity(smaller.Capacity, smaller.inBytes), r.percent(smaller.Hits))
+	}
+	return text + fmt.Sprintf("No size can pass %.1f%%: each key misses once.\n", r.percent(r.Requests-r.Distinct))
+}

@@ -1,0 +1,71 @@
+package trace_test
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/levee/levee/internal/trace"
+)
+
+// fuzz checks that no input makes a parser panic, or yield a senseless request or
+// line number.
+func fuzz(f *testing.F, opts options) {
+	for _, sample := range samples {
+		f.Add([]byte(sample.input))
+	}
+	f.Add(gzipped("a\nb\n"))
+	f.Fuzz(func(t *testing.T, input []byte) {
+		var last int64
+		opts.Warn = func(line int64, _ string) {
+			if line < max(1, last) {
+				t.Errorf("a warning for line %d follows one for line %d", line, last)
+			}
+			last = line
+		}
+		requests := 0
+		_, _ = trace.Read(bytes.NewReader(input), opts, func(key []byte, size int64) error {
+			if len(key) == 0 || size < 0 {
+				t.Errorf("a request for %q of %d bytes", key, size)
+			}
+			if requests++; requests > 10_000 {
+				return errors.New("enough")
+			}
+			return nil
+		})
+	})
+}
+
+func FuzzDetection(f *testing.F)     { fuzz(f, options{}) }
+func FuzzLines(f *testing.F)         { fuzz(f, options{Format: trace.Lines}) }
+func FuzzTableByName(f *testing.F)   { fuzz(f, options{Format: trace.CSV, Key: "k", Size: "n"}) }
+func FuzzTableByNumber(f *testing.F) { fuzz(f, options{Format: trace.CSV, Key: "2"}) }
+func FuzzAccessLog(f *testing.F)     { fuzz(f, options{Format: trace.AccessLog}) }
+func FuzzMonitor(f *testing.F)       { fuzz(f, options{Format: trace.Monitor}) }
+func FuzzARC(f *testing.F)           { fuzz(f, options{Format: trace.ARC}) }
+func FuzzOracle(f *testing.F)        { fuzz(f, options{Format: trace.Oracle}) }
+
+// FuzzCells checks that what encoding/csv writes is read back.
+func FuzzCells(f *testing.F) {
+	f.Add("a", "plain")
+	f.Add(`say "hi", then`, "two\nlines\t\"")
+	f.Fuzz(func(t *testing.T, key, other string) {
+		key = strings.TrimSpace(key)
+		if key == "" || key == "k" || strings.ContainsAny(key, "\r\n\ufeff") || strings.Contains(key+other, "\x00") || !utf8.ValidString(key) {
+			t.Skip()
+		}
+		var text bytes.Buffer
+		w := csv.NewWriter(&text)
+		w.Comma = '\t'
+		if err := w.WriteAll([][]string{{"a", "k", "b"}, {other, key, other}}); err != nil {
+			t.Fatal(err)
+		}
+		got, warned, err := read(&text, options{Format: trace.TSV, Key: "k"})
+		if got != key || warned != nil || err != nil {
+			t.Errorf("got %q, warnings at %v, %v; want %q", got, warned, err, key)
+		}
+	})
+}
