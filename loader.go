@@ -56,14 +56,14 @@ type Loader[K comparable, V any] struct {
 
 	mu      sync.Mutex
 	flights map[K]*flight[K, V]
-	// refreshes holds the refreshes of a loader that keeps nothing. Its loads must
-	// not join them, since the tier can answer at once.
-	refreshes map[K]*flight[K, V]
-	writes    map[K]*writers
-	index     index.Index[label, K] // entries, flights and writes
-	airborne  int                   // flights whose goroutine has not reported back
-	lapses    int                   // trips that refetch only because trust has lapsed
-	grounded  chan struct{}         // closed, after Close, when airborne reaches 0
+	// renewals holds, in a loader that keeps nothing, the flights that replace a
+	// value in the tier. A new load must not join one: that value may do for it.
+	renewals map[K]*flight[K, V]
+	writes   map[K]*writers
+	index    index.Index[label, K] // entries, flights and writes
+	airborne int                   // flights whose goroutine has not reported back
+	lapses   int                   // trips that refetch only because trust has lapsed
+	grounded chan struct{}         // closed, after Close, when airborne reaches 0
 
 	closing sync.Once
 }
@@ -76,12 +76,12 @@ func NewLoader[K comparable, V any](config LoaderConfig[K, V]) (*Loader[K, V], e
 	}
 	config.resolve()
 	l := &Loader[K, V]{
-		cfg:       config,
-		planner:   life.Planner{Jitter: config.Jitter, RefreshAhead: config.RefreshAhead},
-		slots:     slots.New(math.MaxInt, 0),
-		flights:   map[K]*flight[K, V]{},
-		refreshes: map[K]*flight[K, V]{},
-		writes:    map[K]*writers{},
+		cfg:      config,
+		planner:  life.Planner{Jitter: config.Jitter, RefreshAhead: config.RefreshAhead},
+		slots:    slots.New(math.MaxInt, 0),
+		flights:  map[K]*flight[K, V]{},
+		renewals: map[K]*flight[K, V]{},
+		writes:   map[K]*writers{},
 	}
 	if config.MaxFetches > 0 {
 		l.slots = slots.New(config.MaxFetches, config.queueLimit())
@@ -89,7 +89,7 @@ func NewLoader[K comparable, V any](config LoaderConfig[K, V]) (*Loader[K, V], e
 	l.initStores()
 	l.deadlines = deadline.NewList(l.clock(), config.Timeout, func(t *trip[K, V]) { l.abort(t, errTimeout) })
 	l.monitor.Init(diagnose.Config{
-		Policy: evict.Kind(config.Policy), Capacity: config.Capacity, Weighted: config.Weigh != nil,
+		Policy: evict.Kind(config.Policy), Capacity: config.Capacity,
 		TTL: config.TTL, NotFoundTTL: config.NotFoundTTL, StaleWhileRevalidate: config.StaleWhileRevalidate,
 		Jitter: config.Jitter, RefreshAhead: config.RefreshAhead, MaxFetches: config.MaxFetches,
 		Guard: config.KnownKeys != nil, Tier: config.Tier != nil, Totals: l.totals,

@@ -96,9 +96,9 @@ func (l *Loader[K, V]) found(key K, value V, began, ended int64, ahead bool) res
 		ttl = min(ttl, l.cfg.TTLOf(key, value))
 	}
 	if ttl > 0 {
-		life := l.planner.Life(ttl)
+		life, lead := l.planner.Plan(ttl, time.Duration(ended-began), ahead)
 		r.record = &record[K]{expires: clock.After(began, life), weight: l.weigh(key, value)}
-		r.refreshAt = r.expires - int64(l.planner.Lead(life, time.Duration(ended-began), ahead))
+		r.refreshAt = r.expires - int64(lead)
 	}
 	return r
 }

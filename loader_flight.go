@@ -86,7 +86,7 @@ func (l *Loader[K, V]) board(r *request, wants []want[K, V]) {
 			w.fail(ErrClosed, countMisses)
 			continue
 		}
-		f := l.flights[w.key]
+		f := l.flightsOf(w.held.record)[w.key]
 		if f != nil {
 			l.slots.Raise(&f.trip.claim, class)
 		}
@@ -95,6 +95,11 @@ func (l *Loader[K, V]) board(r *request, wants []want[K, V]) {
 		switch {
 		case w.joined:
 			l.counts.Add(countCoalesced, 1)
+		case f != nil && r.parent != nil && r.parent.Blocks(&f.node):
+			// A flight in its place would outlive the cycle, and go round it again.
+			l.events.cycles.Add(1)
+			w.fail(ErrCycle, countMisses)
+			continue
 		case lapse && !l.mayRefetchLapsed(t):
 			l.counts.Add(countStaleFallbacks, 1)
 			w.answer(w.held.value, countValueHits)
@@ -118,6 +123,9 @@ func (l *Loader[K, V]) board(r *request, wants []want[K, V]) {
 
 // mayJoin reports whether f's result will be recent enough for w.
 func (l *Loader[K, V]) mayJoin(r *request, w *want[K, V], f *flight[K, V]) bool {
+	if f.landed != notLanded {
+		return false // see holdOffRefresh
+	}
 	if r.strict {
 		return f.trip.strict && f.trip.began >= r.since
 	}
@@ -160,7 +168,7 @@ func (l *Loader[K, V]) refresh(r *request, wants []want[K, V]) {
 
 // stillDue reports whether nobody has refreshed w's value, or begun to, since it was served.
 func (l *Loader[K, V]) stillDue(r *request, w *want[K, V]) bool {
-	if l.flightsOf(true)[w.key] != nil {
+	if l.flightsOf(w.held.record)[w.key] != nil {
 		return false
 	}
 	if e := l.values.Find(w.key); e != nil {
@@ -169,9 +177,10 @@ func (l *Loader[K, V]) stillDue(r *request, w *want[K, V]) bool {
 	return w.handed
 }
 
-func (l *Loader[K, V]) flightsOf(refresh bool) map[K]*flight[K, V] {
-	if refresh && l.cfg.Capacity == 0 {
-		return l.refreshes
+// flightsOf returns the table of a flight that is to replace held, which may be nil.
+func (l *Loader[K, V]) flightsOf(held *record[K]) map[K]*flight[K, V] {
+	if held != nil && l.cfg.Capacity == 0 {
+		return l.renewals
 	}
 	return l.flights
 }
@@ -204,7 +213,7 @@ func (l *Loader[K, V]) newFlight(r *request, t *trip[K, V], w *want[K, V]) *flig
 	if l.fleet != nil {
 		f.shared = l.newSharedRead(r, t, w)
 	}
-	flights := l.flightsOf(t.refresh)
+	flights := l.flightsOf(f.held)
 	if replaced := flights[w.key]; replaced != nil {
 		f.node.Follow(&replaced.node)
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/levee/levee"
+	"github.com/levee/levee/internal/faulty"
+	"github.com/levee/levee/memtier"
 )
 
 type (
@@ -239,4 +241,34 @@ var ldInvalidations = map[string]func(ctx context.Context, l *ldLoader, key stri
 		}
 		return fmt.Errorf("the failed write returned %w", err)
 	},
+}
+
+// ldEachTier runs a test in a bubble with a loader that is alone, and again with
+// one that has a tier.
+func ldEachTier(t *testing.T, name string, test func(*testing.T, ldConfig)) {
+	t.Helper()
+	ldRun(t, name+" alone", func(t *testing.T) { test(t, ldConfig{}) })
+	ldRun(t, name+" shared", func(t *testing.T) { test(t, ldConfig{Tier: ldTier(t)}) })
+}
+
+func ldTier(t testing.TB) *memtier.Tier {
+	tier := memtier.New()
+	t.Cleanup(func() { _ = tier.Close() })
+	return tier
+}
+
+// ldTierTimeout is what a frozen link costs a call.
+const ldTierTimeout = 250 * time.Millisecond
+
+// ldFleet returns n instances on one tier, each over a link that can fail.
+func ldFleet(t *testing.T, o *ldOrigin, n int, config ldConfig) (loaders []*ldLoader, links []*faulty.Link) {
+	t.Helper()
+	tier := ldTier(t)
+	for range n {
+		link := faulty.New(tier, ldTierTimeout)
+		config.Tier = link
+		loaders, links = append(loaders, o.loader(t, config)), append(links, link)
+	}
+	synctest.Wait()
+	return loaders, links
 }

@@ -70,8 +70,11 @@ func (l *Loader[K, V]) fence(c *change[K]) {
 	if c.All {
 		l.dropAll(&s.gone)
 	}
-	for _, key := range c.keys {
+	for i, key := range c.keys {
 		s.drop(key)
+		if c.Keys != nil {
+			s.dropAliases(key, c.Keys[i])
+		}
 	}
 	if c.keys == nil {
 		for _, name := range c.Keys {
@@ -108,12 +111,22 @@ func (s *sweep[K, V]) dropLabel(label label, by index.Mark) {
 	}
 }
 
+// dropAliases drops the keys that KeyString does not tell from key, such as one
+// time in two zones. To the tier and to other instances they are the same key.
+func (s *sweep[K, V]) dropAliases(key K, name string) {
+	for _, alias := range s.loader.index.Keys(label{text: name}) {
+		if alias != key {
+			s.drop(alias)
+		}
+	}
+}
+
 func (s *sweep[K, V]) drop(key K) {
 	l := s.loader
 	l.values.Remove(key, &s.gone.values)
 	l.absences.Remove(key, &s.gone.absences)
 	l.detach(l.flights, key)
-	l.detach(l.refreshes, key)
+	l.detach(l.renewals, key)
 	if w := l.writes[key]; w != nil {
 		w.changes++
 	}
@@ -131,7 +144,7 @@ func (s *sweep[K, V]) drop(key K) {
 func (l *Loader[K, V]) dropAll(gone *removals[K, V]) {
 	l.values.Clear(&gone.values)
 	l.absences.Clear(&gone.absences)
-	for _, flights := range [...]map[K]*flight[K, V]{l.flights, l.refreshes} {
+	for _, flights := range [...]map[K]*flight[K, V]{l.flights, l.renewals} {
 		for key := range flights {
 			l.detach(flights, key)
 		}

@@ -61,6 +61,9 @@ func (l *Loader[K, V]) abort(t *trip[K, V], err error) {
 	}
 	l.mu.Unlock()
 	t.scope.End()
+	if l.fleet != nil {
+		l.fleet.Abandon(itemsOf(t.flights))
+	}
 	l.wake(t.flights, landedByAbort, now)
 }
 
@@ -83,7 +86,7 @@ func (l *Loader[K, V]) conclude(f *flight[K, V], by landing, err error, absent b
 		retryAt = life.RetryAt(now, l.cfg.TTL, f.held.failures)
 		f.held.retryAt.Store(retryAt)
 	}
-	flights := l.flightsOf(f.trip.refresh)
+	flights := l.flightsOf(f.held)
 	if flights[f.key] != f {
 		return false
 	}
@@ -101,8 +104,8 @@ func (l *Loader[K, V]) holdOffRefresh(f *flight[K, V], pause time.Duration) {
 	time.AfterFunc(pause, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if l.refreshes[f.key] == f {
-			delete(l.refreshes, f.key)
+		if l.renewals[f.key] == f {
+			delete(l.renewals, f.key)
 		}
 	})
 }

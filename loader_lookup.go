@@ -19,13 +19,15 @@ func (l *Loader[K, V]) trusted(now int64) bool { return l.fleet == nil || l.flee
 
 // hit returns the key's entry, and counts a hit, if it is short of its refresh point.
 func (l *Loader[K, V]) hit(key K, now int64) *store.Entry[K, item[K, V]] {
-	e := l.values.Find(key)
+	e, hash := l.values.Lookup(key)
 	if e == nil || now >= e.Value().refreshAt {
 		return nil
 	}
-	l.values.Use(e)
-	if n := l.counts.Add(countValueHits, 1); l.monitor.Wants(e.Hash(), n, now) {
-		l.monitor.Hit(key, e.Hash(), e.Value().weight, n, now)
+	if !l.values.Heard(e) { // spares most hits a call
+		l.values.Use(e)
+	}
+	if n := l.counts.Add(countValueHits, 1); l.monitor.Wants(hash, n, now) {
+		l.monitor.Hit(key, hash, e.Value().weight, n, now)
 	}
 	return e
 }

@@ -165,14 +165,12 @@ func (l *Loader[K, V]) tierStats() TierStats {
 }
 
 func (l *Loader[K, V]) totals() diagnose.Totals {
-	t := diagnose.Totals{
+	return diagnose.Totals{
 		Hits:      l.counts.Load(countValueHits),
 		Negatives: l.counts.Load(countNegativeHits),
 		Guarded:   l.counts.Load(countGuardHits),
 		Evictions: l.values.Count(store.Evictions),
 	}
-	t.Reads = t.Hits + t.Negatives + t.Guarded + l.counts.Load(countMisses)
-	return t
 }
 
 // Name returns the configured Name.

@@ -179,7 +179,7 @@ func (l *Loader[K, V]) settle(flights []*flight[K, V]) {
 		return
 	}
 	for _, f := range flights {
-		if f.result.record == nil || f.fenced.Load() || f.trip.aborted.Load() {
+		if f.result.record == nil || f.trip.aborted.Load() {
 			f.shared.Value = fleet.Value{}
 		}
 		if f.result.record != nil {

@@ -81,12 +81,6 @@ func (l *Loader[K, V]) beginWrite(ctx context.Context, key K) *pendingWrite[K, V
 	return w
 }
 
-// undisturbed reports whether nothing has overlapped w but its own fences, of
-// which there have been so many. The lock must be held.
-func (w *pendingWrite[K, V]) undisturbed(fences uint64) bool {
-	return w.alone && w.writers.changes == w.changes+fences
-}
-
 func (l *Loader[K, V]) endWrite(ctx context.Context, w *pendingWrite[K, V]) (err error) {
 	l.events.invalidations.Add(1)
 	c := change[K]{keys: []K{w.key}}
@@ -94,11 +88,6 @@ func (l *Loader[K, V]) endWrite(ctx context.Context, w *pendingWrite[K, V]) (err
 	if w.shared == nil {
 		l.fence(&c)
 	} else {
-		l.mu.Lock()
-		if !w.undisturbed(0) {
-			w.encoded = fleet.Value{}
-		}
-		l.mu.Unlock()
 		c.Keys = []string{w.name}
 		delivery := w.shared.Commit(w.encoded)
 		l.fence(&c)
@@ -110,7 +99,7 @@ func (l *Loader[K, V]) endWrite(ctx context.Context, w *pendingWrite[K, V]) (err
 
 	var gone removals[K, V]
 	l.mu.Lock()
-	if keep && w.undisturbed(1) {
+	if keep && w.alone && w.writers.changes == w.changes+1 { // its own fence, and no other
 		l.keep(w.key, &w.result, w.filing, l.clock().Now(), &gone)
 	} else {
 		l.index.Remove(w.filing)

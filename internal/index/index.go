@@ -84,6 +84,14 @@ func (x *Index[L, K]) Remove(f *Filing[L, K]) {
 	f.links = nil
 }
 
+// Keys returns the key of each filing under label.
+func (x *Index[L, K]) Keys(label L) (keys []K) {
+	for n := x.lists[label].first; n != nil; n = n.next {
+		keys = append(keys, n.filing.key)
+	}
+	return keys
+}
+
 // Mark returns the present point.
 func (x *Index[L, K]) Mark() Mark { return x.added }
 

@@ -23,21 +23,25 @@ type Planner struct {
 	draws atomic.Uint64
 }
 
-// Life returns ttl, less its jitter.
-func (p *Planner) Life(ttl time.Duration) time.Duration {
-	return ttl - share(ttl, p.Jitter*rand.Float64())
-}
-
-// Lead returns how long before the end of its life a value is due for a refresh.
-// Its fetch took so long; ahead says that the fetch was itself a timely refresh.
-func (p *Planner) Lead(life, took time.Duration, ahead bool) time.Duration {
+// Plan returns a value's life, which is ttl less its jitter, and how long before
+// the end of that it is due for a refresh. Its fetch took so long; ahead says
+// that the fetch was itself a timely refresh.
+func (p *Planner) Plan(ttl, took time.Duration, ahead bool) (life, lead time.Duration) {
+	// One draw serves both, so their ranges add up. Two would blur into a hump.
+	draw := p.spread()
+	life = ttl - share(ttl, p.Jitter*draw)
 	most := share(life, p.RefreshAhead)
 	// The refresh must have time to finish, or readers would wait after all.
 	least := min(most, max(life/20+took, 2*took))
 	if ahead {
 		most = min(most, max(least, life/10))
 	}
-	return least + share(most-least, p.spread())
+	return life, least + share(most-least, draw)
+}
+
+// Life returns ttl less its jitter, for what is never refreshed.
+func (p *Planner) Life(ttl time.Duration) time.Duration {
+	return ttl - share(ttl, p.Jitter*rand.Float64())
 }
 
 // spread returns the next multiple of the golden ratio, modulo 1. Any run of

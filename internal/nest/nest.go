@@ -88,6 +88,13 @@ func (f *Fetch) Wait(flight *Flight) bool {
 	return true
 }
 
+// Blocks reports whether the flight waits for f.
+func (f *Fetch) Blocks(flight *Flight) bool {
+	graph.Lock()
+	defer graph.Unlock()
+	return flight.reaches(f, map[*Fetch]bool{})
+}
+
 // EndWait ends a Wait.
 func (f *Fetch) EndWait(flight *Flight) {
 	graph.Lock()
