@@ -13,4 +13,7 @@ import (
 	_ "github.com/levee/levee/internal/table"
 )
 
-var _ = New[string, int]
+var (
+	_ = New[string, int]
+	_ = NewLoader[string, int]
+)

@@ -16,6 +16,9 @@ import (
 // Never is later than any time.
 const Never = math.MaxInt64
 
+// Unknown is a horizon that only Never is beyond.
+const Unknown = Never - 1
+
 const (
 	// window is how many cycles a reading stays recent: 0.1 ms at 2.6 GHz.
 	window = 1 << 18
@@ -47,13 +50,13 @@ func (c *Clock) Start() {
 // Now returns the exact time.
 func (c *Clock) Now() int64 { return int64(time.Since(c.start)) }
 
-// Far reports whether t is known to be in the future without reading the time.
-// If it is not, ask Passed, which also renews the cached reading.
-func (c *Clock) Far(t int64) bool { return t > horizon(c) }
+// Cached is Horizon if that needs no reading of the time, and otherwise Unknown.
+// It is inlined. Horizon and Passed renew the cached reading.
+func (c *Clock) Cached() int64 { return horizon(c) }
 
 // Horizon returns a time that is no earlier than now, and at most 20 ms later.
 func (c *Clock) Horizon() int64 {
-	if t := horizon(c); t != Never {
+	if t := horizon(c); t != Unknown {
 		return t
 	}
 	return c.refresh()

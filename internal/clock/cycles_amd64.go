@@ -10,8 +10,8 @@ const hasCycles = true
 func cycles() uint64
 
 // horizon returns c.horizon if c.stamp is less than a window old, and otherwise
-// Never. It loads the stamp first, and refresh stores it last. It is assembly
-// so that Far is one call, and small enough to be inlined.
+// Unknown. It loads the stamp first, and refresh stores it last. It is assembly
+// so that Cached is one call, and small enough to be inlined.
 //
 //go:noescape
 func horizon(c *Clock) int64

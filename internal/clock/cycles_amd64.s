@@ -25,6 +25,6 @@ TEXT ·horizon(SB), NOSPLIT, $0-16
 	RET
 
 old:
-	MOVQ $const_Never, AX
+	MOVQ $const_Unknown, AX
 	MOVQ AX, ret+8(FP)
 	RET

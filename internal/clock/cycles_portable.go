@@ -6,4 +6,4 @@ const hasCycles = false
 
 func cycles() uint64 { return 0 }
 
-func horizon(*Clock) int64 { return Never }
+func horizon(*Clock) int64 { return Unknown }

@@ -98,7 +98,21 @@ func (p *fifo) Replace(slot, _, _ uint32, _ int64) { p.move(slot, p.last) }
 // lru is a fifo in which a use sends the entry to the back.
 type lru struct{ fifo }
 
-func (p *lru) Use(slot uint32) { p.move(slot, p.last) }
+// Use is move(slot, p.last) with no calls, since every hit pays for it.
+func (p *lru) Use(slot uint32) {
+	if slot == p.last {
+		return
+	}
+	at := p.links.At(slot)
+	if at.prev == None {
+		p.first = at.next
+	} else {
+		p.links.At(at.prev).next = at.next
+	}
+	p.links.At(at.next).prev = at.prev
+	p.links.At(p.last).next = slot
+	*at, p.last = link{p.last, None}, slot
+}
 
 // lifo evicts the newest entry.
 type lifo struct{ list }

@@ -6,6 +6,7 @@ import "sync/atomic"
 // of a hit. A mark may be lost, or land on an entry that has just taken the
 // slot: it is only a hint. The zero value is ready.
 type Marks struct {
+	hand  atomic.Uint64
 	words atomic.Pointer[[]atomic.Uint32]
 }
 
@@ -17,6 +18,21 @@ func (m *Marks) Set(slot uint32) {
 			w.Or(bit)
 		}
 	}
+}
+
+// Hand returns how far the marks have been taken: laps<<32 | slot<<2, or 0 if
+// the policy takes none. A mark stands until the hand passes its slot, so a
+// reader that notes when that will be need not set the mark again before.
+func (m *Marks) Hand() uint64 { return m.hand.Load() }
+
+// moveHand publishes the next slot to be swept, after a sweep of a lap at most.
+func (m *Marks) moveHand(slot uint32) {
+	was := m.hand.Load()
+	hand := was>>32<<32 + uint64(slot)<<2
+	if hand <= was {
+		hand += 1 << 32
+	}
+	m.hand.Store(hand)
 }
 
 // markKeeper is the policy's side of Marks: it sizes, reads and clears them.

@@ -86,6 +86,9 @@ func (s *Store[K, V]) reap(gone *Gone[K, V]) bool {
 // watch sees to it that slot is freed soon after deadline.
 func (s *Store[K, V]) watch(slot uint32, deadline int64) {
 	if deadline != clock.Never {
+		if !s.timed.Load() && s.idle == 0 {
+			s.timed.Store(true)
+		}
 		s.deadlines.Note(slot, deadline)
 		s.schedule(deadline)
 	}

@@ -68,17 +68,21 @@ func (s *Store[K, V]) notify(gone *Gone[K, V]) {
 			s.tell(next)
 		}
 		for ; len(gone.cleared) > 0; gone.cleared = gone.cleared[1:] {
-			for e := range gone.cleared[0].entries {
-				cause := Deleted
-				if e.Deadline.Load() <= gone.cleared[0].at {
-					cause = Expired
-					s.counts.Add(Expirations, 1)
-				}
-				s.tell(removal[K, V]{e, cause})
-			}
+			s.tellCleared(gone.cleared[0])
 		}
 		*gone = Gone[K, V]{}
 	})
+}
+
+func (s *Store[K, V]) tellCleared(c cleared[K, V]) {
+	for e := range c.entries {
+		cause := Deleted
+		if e.Deadline.Load() <= c.at {
+			cause = Expired
+			s.counts.Add(Expirations, 1)
+		}
+		s.tell(removal[K, V]{e, cause})
+	}
 }
 
 func (s *Store[K, V]) tell(r removal[K, V]) {

@@ -3,29 +3,55 @@ package store
 import (
 	"github.com/levee/levee/internal/clock"
 	"github.com/levee/levee/internal/evict"
+	"github.com/levee/levee/internal/table"
 )
 
 // Get returns k's value, and counts a use and a hit, or a miss.
+//
+// It begins as table.Find does, written out: see there.
 func (s *Store[K, V]) Get(k K) (v V, ok bool) {
-	for {
-		e, _ := s.table.Find(k)
-		if e == nil {
-			break
+	horizon := int64(clock.Unknown)
+	if s.timed.Load() {
+		horizon = s.Clock.Cached()
+	}
+	var e *Entry[K, V]
+	switch t := &s.table; {
+	case t.IsWord(k):
+		hash := t.WordHash(k)
+		if e = t.Home(hash).Guess(hash); e == nil || !e.Is(k) {
+			return s.got(t.Probe(k, hash), horizon)
 		}
-		deadline := e.Deadline.Load()
-		if deadline != clock.Never && (s.idle != 0 || !s.Clock.Far(deadline)) && !s.alive(e, true) {
-			if e.Dead() { // it may have been replaced, rather than have expired
-				continue
+	case t.IsText(k):
+		n := len(table.Text(k))
+		words := table.WordsOf(table.Text(k), n)
+		hash := t.TextHash(words, n)
+		if e = t.Home(hash).Guess(hash); e == nil {
+			return s.got(t.Probe(k, hash), horizon)
+		}
+		if text := e.Text(); len(text) != n || words.Differ(table.WordsOf(text, n)) != 0 {
+			return s.got(t.Probe(k, hash), horizon)
+		}
+	default:
+		return s.got(t.Probe(k, t.Hash(k)), horizon)
+	}
+	if e.Deadline.Load() <= horizon || !s.Heard(e) {
+		return s.got(e, horizon)
+	}
+	s.counts.Add(Hits, 1)
+	return s.table.Value(e), true
+}
+
+// got finishes a Get that found e, which may be nil.
+func (s *Store[K, V]) got(e *Entry[K, V], horizon int64) (v V, ok bool) {
+	for ; e != nil; e, horizon = s.Find(s.table.Key(e)), clock.Unknown {
+		if e.Deadline.Load() > horizon || s.alive(e, true) {
+			if s.Heard(e) || s.use(e) {
+				s.counts.Add(Hits, 1)
+				return s.table.Value(e), true
 			}
+		} else if !e.Dead() { // a dead one may have been replaced
 			break
 		}
-		if !s.ordered {
-			s.marks.Set(e.Slot())
-		} else if !s.reorder(e) {
-			continue
-		}
-		s.counts.Add(Hits, 1)
-		return s.table.Value(e), true
 	}
 	s.counts.Add(Misses, 1)
 	return v, false
@@ -50,24 +76,54 @@ func (s *Store[K, V]) Find(k K) *Entry[K, V] {
 	return e
 }
 
+// Lookup is Find that also returns k's hash.
+func (s *Store[K, V]) Lookup(k K) (*Entry[K, V], uint32) { return s.table.Find(k) }
+
+// Hash returns k's hash.
+func (s *Store[K, V]) Hash(k K) uint32 { return s.table.Hash(k) }
+
 // Use tells the policy of a hit on e.
 func (s *Store[K, V]) Use(e *Entry[K, V]) {
-	if s.ordered {
-		s.reorder(e)
-	} else {
-		s.marks.Set(e.Slot())
+	if !s.Heard(e) {
+		s.use(e)
 	}
 }
 
-// reorder records a use under the mutex, or returns false if e has left.
-func (s *Store[K, V]) reorder(e *Entry[K, V]) bool {
-	s.mu.Lock()
-	held := !e.Dead() && s.holds(e)
-	if held {
-		s.policy.Use(e.Slot())
+// Heard reports whether a hit on e would tell the policy nothing new.
+func (s *Store[K, V]) Heard(e *Entry[K, V]) bool { return !e.Behind(s.marks.Hand() | s.everyUse) }
+
+// use tells the policy of a hit. An ordered store returns false if e has left.
+func (s *Store[K, V]) use(e *Entry[K, V]) bool {
+	if !s.ordered {
+		// The entry notes how long its mark stands, so that later hits need not look at the marks.
+		if hand := s.marks.Hand(); e.Behind(hand) {
+			s.marks.Set(e.Advance(hand))
+		}
+		return true
 	}
+	s.mu.Lock()
+	held := !e.Dead() && s.queueUse(e)
 	s.mu.Unlock()
 	return held
+}
+
+// queueUse returns false for an entry that Clear took away, whose slot is stale.
+func (s *Store[K, V]) queueUse(e *Entry[K, V]) bool {
+	if e.Stamp() != s.stamp {
+		return false
+	}
+	s.uses[s.used] = e.Slot()
+	if s.used++; s.used == len(s.uses) {
+		s.applyUses()
+	}
+	return true
+}
+
+func (s *Store[K, V]) applyUses() {
+	for _, slot := range s.uses[:s.used] {
+		s.policy.Use(slot)
+	}
+	s.used = 0
 }
 
 // All yields each live entry, with no lock held: under LRU the least recently
@@ -75,7 +131,7 @@ func (s *Store[K, V]) reorder(e *Entry[K, V]) bool {
 func (s *Store[K, V]) All(yield func(K, V) bool) {
 	var entries []*Entry[K, V]
 	for from, more := uint32(0), true; more; more = from != 0 {
-		s.mu.Lock()
+		s.lock()
 		if s.kind == evict.LRU {
 			entries = s.inOrder()
 		} else {
@@ -101,10 +157,4 @@ func (s *Store[K, V]) inOrder() []*Entry[K, V] {
 		entries = append(entries, s.at(slot))
 	}
 	return entries
-}
-
-// Hash returns the hash that k's entry has, or would have.
-func (s *Store[K, V]) Hash(k K) uint32 {
-	_, hash := s.table.Find(k)
-	return hash
 }

@@ -11,13 +11,13 @@ const batch = 64
 
 // Remove deletes k, and returns its value if it had one that was live.
 func (s *Store[K, V]) Remove(k K, gone *Gone[K, V]) (v V, ok bool) {
-	if s.Find(k) == nil {
+	e, hash := s.table.Find(k)
+	if e == nil {
 		return v, false
 	}
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
-	e := s.claim(k, gone)
-	if e == nil {
+	if e = s.claim(k, hash, gone); e == nil {
 		return v, false
 	}
 	s.drop(e, Deleted, gone)
@@ -26,13 +26,16 @@ func (s *Store[K, V]) Remove(k K, gone *Gone[K, V]) (v V, ok bool) {
 
 // Clear deletes every entry at once. Any work for each is left to Notify.
 func (s *Store[K, V]) Clear(gone *Gone[K, V]) {
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	entries, now := s.table.Clear(), s.Clock.Now()
 	if s.onRemove != nil || s.deadlines.Earliest() <= now {
 		gone.cleared = append(gone.cleared, cleared[K, V]{entries, now})
 	}
 	s.contents = contents{policy: evict.New(s.kind, &s.marks)}
+	if s.ordered {
+		s.stamp++
+	}
 }
 
 // Resize changes the capacity, and evicts what no longer fits.
@@ -56,7 +59,7 @@ func (s *Store[K, V]) inBatches(step func(*Gone[K, V]) bool) {
 	finishing(func() {
 		for more {
 			var gone Gone[K, V]
-			s.mu.Lock()
+			s.lock()
 			for range batch {
 				if more = step(&gone); !more {
 					break
@@ -80,7 +83,7 @@ func (s *Store[K, V]) free(spare uint32, gone *Gone[K, V]) {
 // unlink takes a locked entry out of the table, and leaves its slot to the caller.
 func (s *Store[K, V]) unlink(e *Entry[K, V], cause Cause, gone *Gone[K, V]) {
 	s.weight -= s.weightOf(e.Slot())
-	s.table.Remove(e)
+	s.table.Remove(e, *s.hashes.At(e.Slot()))
 	s.record(e, cause, gone)
 }
 
@@ -91,9 +94,9 @@ func (s *Store[K, V]) drop(e *Entry[K, V], cause Cause, gone *Gone[K, V]) {
 	if slot != last {
 		moved := s.lockAt(last)
 		s.deadlines.Note(slot, moved.Deadline.Load())
-		moved.Place(slot)
+		moved.Place(slot, s.stamp)
 	}
-	s.policy.Remove(slot, e.Hash(), cause == Evicted)
+	s.policy.Remove(slot, *s.hashes.At(slot), cause == Evicted)
 	s.hashes.Remove(slot)
 	if s.weighted {
 		s.weights.Remove(slot)
@@ -109,13 +112,6 @@ func (s *Store[K, V]) lockAt(slot uint32) *Entry[K, V] {
 			return e
 		}
 	}
-}
-
-// holds reports whether e's slot is still its key's. That of an entry that
-// Clear took away is not, though the entry may not be dead yet.
-func (s *Store[K, V]) holds(e *Entry[K, V]) bool {
-	slot := e.Slot()
-	return slot < s.hashes.Len() && *s.hashes.At(slot) == e.Hash()
 }
 
 func (s *Store[K, V]) weightOf(slot uint32) int64 {

@@ -15,7 +15,9 @@
 package store
 
 import (
+	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/levee/levee/internal/clock"
@@ -52,7 +54,9 @@ type Store[K comparable, V any] struct {
 	table    table.Table[K, V]
 	marks    evict.Marks
 	kind     evict.Kind
-	ordered  bool // a use changes the policy's order, under the mutex
+	ordered  bool        // a use changes the policy's order, under the mutex
+	everyUse uint64      // all ones if ordered, so that every entry is behind the hand
+	timed    atomic.Bool // some entry has had a deadline that a hit need not move
 	weighted bool
 	idle     time.Duration
 	onRemove func(K, V, Cause)
@@ -62,6 +66,7 @@ type Store[K comparable, V any] struct {
 	mu       sync.Mutex
 	capacity int64
 	contents
+	stamp   uint32 // of an entry just placed; if ordered, it counts the calls of Clear
 	timer   *time.Timer
 	sweepAt int64 // when the timer fires, or clock.Never
 }
@@ -73,6 +78,11 @@ type contents struct {
 	hashes    column.Column[uint32] // with its slot, an entry's hash finds it in the table
 	weights   column.Column[int64]  // empty unless weighted
 	deadlines expiry.Index
+
+	// Uses wait here until the policy is next consulted. Moving many entries in
+	// a row lets their cache misses overlap.
+	used int
+	uses [64]uint32
 }
 
 // New returns an empty Store.
@@ -88,8 +98,19 @@ func (s *Store[K, V]) Init(config Config[K, V]) {
 	s.Clock.Start()
 	s.kind, s.ordered = config.Policy, config.Policy == evict.LRU || config.Policy == evict.LFU
 	s.weighted, s.idle, s.onRemove = config.Weighted, config.IdleTTL, config.OnRemove
+	if s.ordered {
+		s.everyUse = math.MaxUint64
+	}
 	s.capacity, s.sweepAt = config.Capacity, clock.Never
 	s.policy = evict.New(s.kind, &s.marks)
+}
+
+// lock takes the mutex and brings the policy up to date.
+func (s *Store[K, V]) lock() {
+	s.mu.Lock()
+	if s.used > 0 {
+		s.applyUses()
+	}
 }
 
 // Count returns one of the counters.

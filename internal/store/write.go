@@ -15,13 +15,13 @@ const Forever = time.Duration(math.MaxInt64)
 // Set stores v for ttl. If it cannot, it removes k and returns false.
 func (s *Store[K, V]) Set(k K, v V, weight int64, ttl time.Duration) bool {
 	old, hash := s.table.Find(k)
-	if old != nil && !s.weighted && s.idle == 0 && s.overwrite(old, k, v, ttl) {
+	if old != nil && !s.weighted && s.idle == 0 && s.overwrite(old, k, hash, v, ttl) {
 		return true
 	}
 	var gone Gone[K, V]
-	e := s.newEntry(k, hash, v, ttl)
-	s.mu.Lock()
-	stored := s.write(s.claim(k, &gone), k, e, weight, &gone)
+	e := s.newEntry(k, v, ttl)
+	s.lock()
+	stored := s.write(s.claim(k, hash, &gone), k, hash, e, weight, &gone)
 	s.mu.Unlock()
 	s.Notify(&gone)
 	return stored
@@ -29,21 +29,21 @@ func (s *Store[K, V]) Set(k K, v V, weight int64, ttl time.Duration) bool {
 
 // Put is Set with a deadline, for a caller that holds a lock and calls Notify later.
 func (s *Store[K, V]) Put(k K, v V, weight, deadline int64, gone *Gone[K, V]) bool {
-	_, hash := s.table.Find(k)
-	e := s.table.NewEntry(k, hash, v)
+	hash := s.table.Hash(k)
+	e := s.table.NewEntry(k, v)
 	e.Deadline.Store(deadline)
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
-	return s.write(s.claim(k, gone), k, e, weight, gone)
+	return s.write(s.claim(k, hash, gone), k, hash, e, weight, gone)
 }
 
 // Update stores or deletes k as change says, atomically, and returns what k then holds.
 func (s *Store[K, V]) Update(k K, ttl time.Duration, change func(old V, found bool) (v V, weight int64, keep bool)) (V, bool) {
-	_, hash := s.table.Find(k)
+	hash := s.table.Hash(k)
 	var gone Gone[K, V]
 	var v, none V
 	var old *Entry[K, V]
-	s.mu.Lock()
+	s.lock()
 	defer func() {
 		if old != nil { // change panicked
 			old.Unlock()
@@ -51,13 +51,13 @@ func (s *Store[K, V]) Update(k K, ttl time.Duration, change func(old V, found bo
 		s.mu.Unlock()
 		s.Notify(&gone)
 	}()
-	if old = s.claim(k, &gone); old != nil {
+	if old = s.claim(k, hash, &gone); old != nil {
 		v = old.Value()
 	}
 	v, weight, keep := change(v, old != nil)
 	claimed := old
 	old = nil
-	if keep && s.write(claimed, k, s.newEntry(k, hash, v, ttl), weight, &gone) {
+	if keep && s.write(claimed, k, hash, s.newEntry(k, v, ttl), weight, &gone) {
 		return v, true
 	}
 	if !keep && claimed != nil {
@@ -68,23 +68,23 @@ func (s *Store[K, V]) Update(k K, ttl time.Duration, change func(old V, found bo
 
 // overwrite replaces old's value if that changes nothing that the expiry index
 // knows, and reports whether it did.
-func (s *Store[K, V]) overwrite(old *Entry[K, V], k K, v V, ttl time.Duration) bool {
+func (s *Store[K, V]) overwrite(old *Entry[K, V], k K, hash uint32, v V, ttl time.Duration) bool {
 	if s.ordered {
 		s.mu.Lock()
+	} else {
+		s.Use(old)
 	}
 	var previous V
 	done := old.TryLock()
 	if done {
 		previous = old.Value()
-		done = s.swap(old, k, v, ttl)
+		done = s.swap(old, k, hash, v, ttl)
 	}
 	if s.ordered {
-		if done && s.holds(old) {
-			s.policy.Use(old.Slot())
+		if done {
+			s.queueUse(old)
 		}
 		s.mu.Unlock()
-	} else {
-		s.marks.Set(old.Slot())
 	}
 	if done {
 		s.counts.Add(Sets, 1)
@@ -96,7 +96,7 @@ func (s *Store[K, V]) overwrite(old *Entry[K, V], k K, v V, ttl time.Duration) b
 }
 
 // swap does overwrite's work on an entry that is locked, and unlocks it.
-func (s *Store[K, V]) swap(old *Entry[K, V], k K, v V, ttl time.Duration) bool {
+func (s *Store[K, V]) swap(old *Entry[K, V], k K, hash uint32, v V, ttl time.Duration) bool {
 	was, deadline := old.Deadline.Load(), int64(clock.Never)
 	if was != clock.Never || ttl != Forever {
 		// The time is read under the lock: see alive.
@@ -114,9 +114,9 @@ func (s *Store[K, V]) swap(old *Entry[K, V], k K, v V, ttl time.Duration) bool {
 		old.Unlock()
 		return true
 	}
-	e := s.table.NewEntry(k, old.Hash(), v)
+	e := s.table.NewEntry(k, v)
 	e.Deadline.Store(deadline)
-	if s.table.Replace(old, e) {
+	if s.table.Replace(old, e, hash) {
 		return true
 	}
 	old.Unlock()
@@ -124,29 +124,29 @@ func (s *Store[K, V]) swap(old *Entry[K, V], k K, v V, ttl time.Duration) bool {
 }
 
 // newEntry makes an entry that lives for ttl, or nil if ttl is already over.
-func (s *Store[K, V]) newEntry(k K, hash uint32, v V, ttl time.Duration) (e *Entry[K, V]) {
+func (s *Store[K, V]) newEntry(k K, v V, ttl time.Duration) (e *Entry[K, V]) {
 	deadline := int64(clock.Never)
 	switch {
 	case ttl <= 0:
 		return nil
 	case s.idle != 0:
 		horizon := s.Clock.Horizon()
-		e = s.table.NewIdleEntry(k, hash, v, s.Clock.Deadline(horizon, ttl))
+		e = s.table.NewIdleEntry(k, v, s.Clock.Deadline(horizon, ttl))
 		deadline = min(e.Limit(), s.Clock.Deadline(horizon, s.idle))
 	case ttl != Forever:
 		deadline = s.Clock.Deadline(s.Clock.Horizon(), ttl)
 		fallthrough
 	default:
-		e = s.table.NewEntry(k, hash, v)
+		e = s.table.NewEntry(k, v)
 	}
 	e.Deadline.Store(deadline)
 	return e
 }
 
 // claim returns k's entry, locked, or nil if it has none that is live.
-func (s *Store[K, V]) claim(k K, gone *Gone[K, V]) *Entry[K, V] {
+func (s *Store[K, V]) claim(k K, hash uint32, gone *Gone[K, V]) *Entry[K, V] {
 	for {
-		switch e, _ := s.table.Find(k); {
+		switch e := s.table.Probe(k, hash); {
 		case e == nil:
 			return nil
 		case !e.Lock(): // it was just replaced
@@ -160,7 +160,7 @@ func (s *Store[K, V]) claim(k K, gone *Gone[K, V]) *Entry[K, V] {
 }
 
 // write stores e, which may be nil, in the place of old, which claim returned.
-func (s *Store[K, V]) write(old *Entry[K, V], k K, e *Entry[K, V], weight int64, gone *Gone[K, V]) bool {
+func (s *Store[K, V]) write(old *Entry[K, V], k K, hash uint32, e *Entry[K, V], weight int64, gone *Gone[K, V]) bool {
 	if same := k; e == nil || weight > s.capacity || k != same {
 		if old != nil {
 			s.drop(old, Replaced, gone)
@@ -170,14 +170,14 @@ func (s *Store[K, V]) write(old *Entry[K, V], k K, e *Entry[K, V], weight int64,
 	for old != nil && weight-s.weightOf(old.Slot()) > s.capacity-s.weight {
 		old.Unlock()
 		s.free(old.Slot(), gone)
-		old = s.claim(k, gone)
+		old = s.claim(k, hash, gone)
 	}
 	deadline := e.Deadline.Load() // before others can see e, and move it later
 	if old == nil {
-		s.insert(e, weight, gone)
+		s.insert(e, hash, weight, gone)
 	} else {
 		slot := old.Slot()
-		s.table.Replace(old, e)
+		s.table.Replace(old, e, hash)
 		s.record(old, Replaced, gone)
 		if was := s.weightOf(slot); weight != was {
 			s.weight += weight - was
@@ -193,7 +193,7 @@ func (s *Store[K, V]) write(old *Entry[K, V], k K, e *Entry[K, V], weight int64,
 
 // insert makes room for e and adds it. It takes the last victim's slot, so that
 // in a full cache no other entry moves.
-func (s *Store[K, V]) insert(e *Entry[K, V], weight int64, gone *Gone[K, V]) {
+func (s *Store[K, V]) insert(e *Entry[K, V], hash uint32, weight int64, gone *Gone[K, V]) {
 	slot := evict.None
 	for weight > s.capacity-s.weight || s.hashes.Len() == table.MaxSlots {
 		if s.reap(gone) {
@@ -206,8 +206,8 @@ func (s *Store[K, V]) insert(e *Entry[K, V], weight int64, gone *Gone[K, V]) {
 		}
 		slot = victim.Slot()
 		s.unlink(victim, Evicted, gone)
-		s.policy.Replace(slot, victim.Hash(), e.Hash(), weight)
-		*s.hashes.At(slot) = e.Hash()
+		s.policy.Replace(slot, *s.hashes.At(slot), hash, weight)
+		*s.hashes.At(slot) = hash
 		if s.weighted {
 			*s.weights.At(slot) = weight
 		}
@@ -215,13 +215,13 @@ func (s *Store[K, V]) insert(e *Entry[K, V], weight int64, gone *Gone[K, V]) {
 	}
 	if slot == evict.None {
 		slot = s.hashes.Len()
-		s.policy.Add(e.Hash(), weight)
-		s.hashes.Push(e.Hash())
+		s.policy.Add(hash, weight)
+		s.hashes.Push(hash)
 		if s.weighted {
 			s.weights.Push(weight)
 		}
 	}
 	s.weight += weight
-	e.Place(slot)
-	s.table.Insert(e)
+	e.Place(slot, s.stamp)
+	s.table.Insert(e, hash)
 }

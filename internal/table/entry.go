@@ -7,7 +7,7 @@ import (
 )
 
 // MaxSlots is the most entries that a table can hold.
-const MaxSlots = 1 << (32 - flagBits)
+const MaxSlots = 1<<(32-flagBits) - 1
 
 const (
 	locked = 1 << iota
@@ -24,19 +24,33 @@ type Entry[K comparable, V any] struct {
 	extra
 	key      K
 	Deadline atomic.Int64
-	hash     uint32
-	state    atomic.Uint32 // slot<<flagBits | flags
+	state    atomic.Uint64 // stamp<<32 | slot<<flagBits | flags
 	value    V             // last, so that it begins a whole aligned word
 }
 
 // Value returns the value of an entry that cannot be overwritten meanwhile.
 func (e *Entry[K, V]) Value() V { return e.value }
 
-// Hash returns the hash of the key.
-func (e *Entry[K, V]) Hash() uint32 { return e.hash }
-
 // Slot returns the entry's number in its owner's columns.
-func (e *Entry[K, V]) Slot() uint32 { return e.state.Load() >> flagBits }
+func (e *Entry[K, V]) Slot() uint32 { return uint32(e.state.Load()) >> flagBits }
+
+// Stamp returns a number that the owner keeps with the slot.
+func (e *Entry[K, V]) Stamp() uint32 { return uint32(e.state.Load() >> 32) }
+
+// Behind reports whether stamp<<32 | slot<<2 is below position.
+func (e *Entry[K, V]) Behind(position uint64) bool { return e.state.Load() < position }
+
+// Advance tries to raise the stamp just so far that the entry is not Behind
+// position. It returns the slot.
+func (e *Entry[K, V]) Advance(position uint64) uint32 {
+	state := e.state.Load()
+	next := position>>32<<32 | uint64(uint32(state))
+	if next < position {
+		next += 1 << 32
+	}
+	e.state.CompareAndSwap(state, next)
+	return uint32(state) >> flagBits
+}
 
 // Dead reports whether the entry has left the table.
 func (e *Entry[K, V]) Dead() bool { return e.state.Load()&dead != 0 }
@@ -72,9 +86,11 @@ func (e *Entry[K, V]) Wait() bool {
 }
 
 // Unlock unlocks the entry.
-func (e *Entry[K, V]) Unlock() { e.state.And(^uint32(locked)) }
+func (e *Entry[K, V]) Unlock() { e.state.Add(^uint64(locked - 1)) }
 
-// Place gives a new or locked entry its slot, and leaves it unlocked.
-func (e *Entry[K, V]) Place(slot uint32) { e.state.Store(slot << flagBits) }
+// Place gives a new or locked entry its slot and stamp, and leaves it unlocked.
+func (e *Entry[K, V]) Place(slot, stamp uint32) {
+	e.state.Store(uint64(stamp)<<32 | uint64(slot)<<flagBits)
+}
 
-func (e *Entry[K, V]) kill() { e.state.Store(e.state.Load()&^locked | dead) }
+func (e *Entry[K, V]) kill() { e.state.Add(dead - locked) }

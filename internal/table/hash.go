@@ -1,19 +1,20 @@
 package table
 
 import (
+	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
 )
 
-// salts make a table's hashes unpredictable. Every word of a key is mixed with
-// one before it is multiplied, so no chosen key can zero a product.
-type salts [5]uint64
+// hasher makes a table's hashes unpredictable. Every word of a key is mixed
+// with a salt before it is multiplied, so no chosen key can zero a product.
+type hasher struct {
+	salts [4]uint64
+	seed  maphash.Seed
+}
 
-func newSalts() (s salts) {
-	for i := range s {
-		s[i] = rand.Uint64()
-	}
-	return s
+func newHasher() hasher {
+	return hasher{[4]uint64{rand.Uint64(), rand.Uint64(), rand.Uint64(), rand.Uint64()}, maphash.MakeSeed()}
 }
 
 func fold(x, y uint64) uint64 {
@@ -21,20 +22,30 @@ func fold(x, y uint64) uint64 {
 	return hi ^ lo
 }
 
-func (s *salts) wordHash(x uint64) uint32 {
-	return uint32(fold(fold(x^s[0], 0x9e3779b97f4a7c15), 0xd6e8feb86659fd93))
+// WordHash is Hash for a key that IsWord.
+func (t *Table[K, V]) WordHash(k K) uint32 {
+	return uint32(fold(fold(asWord(k)^t.salts[0], 0x9e3779b97f4a7c15), 0xd6e8feb86659fd93))
 }
 
-// stringHash hashes 8 to 32 bytes as four words, which may overlap.
-func (s *salts) stringHash(text string) uint32 {
-	last := len(text) - 8
+// TextHash is Hash for a key that IsText.
+func (h *hasher) TextHash(w Words, length int) uint32 {
+	w.a, w.b = bits.Mul64(w.a^h.salts[0], w.b^h.salts[1])
+	w.c, w.d = bits.Mul64(w.c^h.salts[2], w.d^h.salts[3])
+	w.a, w.b = bits.Mul64(w.a^w.b^uint64(length), w.c^w.d)
+	return uint32(w.a ^ w.b)
+}
+
+func (t *Table[K, V]) otherHash(k K) uint32 { return uint32(maphash.Comparable(t.seed, k)) }
+
+// Words covers a string of 8 to 32 bytes with four words, which may overlap.
+type Words struct{ a, b, c, d uint64 }
+
+// WordsOf returns the Words of text, which is length bytes long.
+func WordsOf(text string, length int) Words {
+	last := length - 8
 	inner := min(8, last)
-	x := fold(word(text)^s[0], word(text[inner:])^s[1]) ^ fold(word(text[last-inner:])^s[2], word(text[last:])^s[3])
-	return uint32(fold(x, s[4]+uint64(last)*0x9e3779b97f4a7c15))
+	return Words{word(text, 0), word(text, inner), word(text, last-inner), word(text, last)}
 }
 
-func word(text string) uint64 {
-	_ = text[7]
-	return uint64(text[0]) | uint64(text[1])<<8 | uint64(text[2])<<16 | uint64(text[3])<<24 |
-		uint64(text[4])<<32 | uint64(text[5])<<40 | uint64(text[6])<<48 | uint64(text[7])<<56
-}
+// Differ returns 0 if the words are the same.
+func (w Words) Differ(v Words) uint64 { return (w.a ^ v.a) | (w.b ^ v.b) | (w.c ^ v.c) | (w.d ^ v.d) }

@@ -2,22 +2,29 @@
 
 package table
 
-import "hash/maphash"
-
-type layout struct {
-	seed maphash.Seed
-	salts
-}
+type layout struct{}
 
 type extra struct{ limit int64 }
 
-func (t *Table[K, V]) inspect() { t.seed = maphash.MakeSeed() }
+func (*Table[K, V]) inspect() {}
 
-func isInteger[K comparable](*layout, K) bool { return false }
+// IsWord reports that no key is hashed as an integer.
+func (*Table[K, V]) IsWord(K) bool { return false }
 
-func integerHash[K comparable](*layout, K) uint32 { return 0 }
+// IsText reports that no key is hashed as a short string.
+func (*Table[K, V]) IsText(K) bool { return false }
 
-func shortString[K comparable](*layout, K) (string, bool) { return "", false }
+// Home returns the first bucket that hash tries.
+func (t *Table[K, V]) Home(hash uint32) *bucket[K, V] {
+	return t.directory.Load().segment(hash).probe(hash, 0)
+}
+
+// Text is never reached, since no key IsText.
+func Text[K comparable](K) string { return "" }
+
+func asWord[K comparable](K) uint64 { return 0 }
+
+func word(string, int) uint64 { return 0 }
 
 func (t *Table[K, V]) allocate(k K) *Entry[K, V] { return &Entry[K, V]{key: k} }
 
@@ -31,8 +38,8 @@ func (t *Table[K, V]) Value(e *Entry[K, V]) V { return e.value }
 func (t *Table[K, V]) Overwrite(*Entry[K, V], V) bool { return false }
 
 // NewIdleEntry is NewEntry for an entry that also has a Limit.
-func (t *Table[K, V]) NewIdleEntry(k K, hash uint32, v V, limit int64) *Entry[K, V] {
-	return &Entry[K, V]{extra: extra{limit}, key: k, hash: hash, value: v}
+func (t *Table[K, V]) NewIdleEntry(k K, v V, limit int64) *Entry[K, V] {
+	return &Entry[K, V]{extra: extra{limit}, key: k, value: v}
 }
 
 // Limit returns the limit of an entry that NewIdleEntry made.

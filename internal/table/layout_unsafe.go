@@ -12,7 +12,6 @@ package table
 //   - Values of one word are overwritten in place, with no allocation.
 
 import (
-	"hash/maphash"
 	"reflect"
 	"strings"
 	"sync/atomic"
@@ -20,17 +19,17 @@ import (
 )
 
 type layout struct {
-	seed maphash.Seed
-	salts
+	textLengths            uint
 	integerKey, stringKey  bool
 	plainWord, pointerWord bool
 }
 
 func (t *Table[K, V]) inspect() {
 	key, value := reflect.TypeFor[K](), reflect.TypeFor[V]()
-	t.seed, t.salts = maphash.MakeSeed(), newSalts()
 	t.integerKey = key.Kind() >= reflect.Int && key.Kind() <= reflect.Uintptr
-	t.stringKey = key.Kind() == reflect.String
+	if t.stringKey = key.Kind() == reflect.String; t.stringKey {
+		t.textLengths = 32 - 8 + 1
+	}
 	if size := value.Size(); size > 0 && size <= 8 {
 		t.plainWord = !hasPointer(value)
 		t.pointerWord = !t.plainWord && size == unsafe.Sizeof(uintptr(0))
@@ -52,20 +51,31 @@ func hasPointer(t reflect.Type) bool {
 	return t.Kind() > reflect.Complex128
 }
 
-func isInteger[K comparable](l *layout, k K) bool { return unsafe.Sizeof(k) <= 8 && l.integerKey }
+// IsWord reports whether keys are integers.
+func (t *Table[K, V]) IsWord(k K) bool { return unsafe.Sizeof(k) <= 8 && t.integerKey }
 
-func integerHash[K comparable](l *layout, k K) uint32 {
-	var x uint64
-	*(*K)(unsafe.Pointer(&x)) = k
-	return l.wordHash(x)
+// IsText reports whether k is a string of 8 to 32 bytes.
+func (t *Table[K, V]) IsText(k K) bool {
+	return unsafe.Sizeof(k) == unsafe.Sizeof("") && uint(len(Text(k))-8) < t.textLengths
 }
 
-func shortString[K comparable](l *layout, k K) (string, bool) {
-	if unsafe.Sizeof(k) != unsafe.Sizeof("") || !l.stringKey {
-		return "", false
-	}
-	text := *(*string)(unsafe.Pointer(&k))
-	return text, uint(len(text)-8) <= 32-8
+// Home returns the first bucket that hash tries. The mask keeps it in its segment.
+func (t *Table[K, V]) Home(hash uint32) *bucket[K, V] {
+	d := t.directory.Load()
+	first := d.firsts[uint64(hash)*uint64(len(d.firsts))>>32].Load()
+	return (*bucket[K, V])(unsafe.Add(unsafe.Pointer(first), uintptr(hash&d.mask)*unsafe.Sizeof(*first)))
+}
+
+func asWord[K comparable](k K) (x uint64) {
+	*(*K)(unsafe.Pointer(&x)) = k
+	return x
+}
+
+// Text returns a key that IsText as a string.
+func Text[K comparable](k K) string { return *(*string)(unsafe.Pointer(&k)) }
+
+func word(text string, at int) uint64 {
+	return *(*uint64)(unsafe.Add(unsafe.Pointer(unsafe.StringData(text)), at))
 }
 
 func (t *Table[K, V]) allocate(k K) *Entry[K, V] {
@@ -148,8 +158,8 @@ type idleEntry[K comparable, V any] struct {
 }
 
 // NewIdleEntry is NewEntry for an entry that also has a Limit.
-func (t *Table[K, V]) NewIdleEntry(k K, hash uint32, v V, limit int64) *Entry[K, V] {
-	e := &idleEntry[K, V]{Entry[K, V]{key: k, hash: hash, value: v}, limit}
+func (t *Table[K, V]) NewIdleEntry(k K, v V, limit int64) *Entry[K, V] {
+	e := &idleEntry[K, V]{Entry[K, V]{key: k, value: v}, limit}
 	return &e.Entry
 }
 

@@ -34,7 +34,7 @@ func matches(control uint64, hash uint32) uint64 {
 	return (x - lowBits) &^ x & highBits
 }
 
-func firstCell(matches uint64) int { return bits.TrailingZeros64(matches) / 8 }
+func firstCell(matches uint64) int { return bits.TrailingZeros64(matches) >> 3 }
 
 // segment holds the entries whose hashes begin with the same depth bits. An
 // entry stays in its cell until it leaves, so readers need no retry.
@@ -58,15 +58,15 @@ func (s *segment[K, V]) probe(hash uint32, step int) *bucket[K, V] {
 	return &s.buckets[(int(hash)+step*(step+1)/2)&(len(s.buckets)-1)]
 }
 
-func (s *segment[K, V]) insert(e *Entry[K, V]) {
+func (s *segment[K, V]) insert(e *Entry[K, V], hash uint32) {
 	s.count++
 	for step := 0; ; step++ {
-		b := s.probe(e.hash, step)
+		b := s.probe(hash, step)
 		control := b.control.Load()
 		if empty := ^control & highBits; empty != 0 {
 			cell := firstCell(empty)
 			b.entries[cell].Store(e)
-			b.control.Store(control | tag(e.hash)<<(8*cell))
+			b.control.Store(control | tag(hash)<<(8*cell))
 			return
 		}
 		if control < fullOverflow {
@@ -82,7 +82,7 @@ func (s *segment[K, V]) locate(hash, slot uint32) (e *Entry[K, V], step, cell in
 		control := b.control.Load()
 		for m := matches(control, hash); m != 0; m &= m - 1 {
 			cell := firstCell(m)
-			if e := b.entries[cell].Load(); e != nil && e.hash == hash && e.Slot() == slot {
+			if e := b.entries[cell].Load(); e != nil && e.Slot() == slot {
 				return e, step, cell
 			}
 		}
@@ -93,14 +93,14 @@ func (s *segment[K, V]) locate(hash, slot uint32) (e *Entry[K, V], step, cell in
 	return nil, 0, 0
 }
 
-func (s *segment[K, V]) remove(e *Entry[K, V]) {
+func (s *segment[K, V]) remove(e *Entry[K, V], hash uint32) {
 	s.count--
-	_, steps, cell := s.locate(e.hash, e.Slot())
-	b := s.probe(e.hash, steps)
+	_, steps, cell := s.locate(hash, e.Slot())
+	b := s.probe(hash, steps)
 	b.control.Store(b.control.Load() &^ (0xff << (8 * cell)))
 	b.entries[cell].Store(nil)
 	for step := range steps {
-		b := s.probe(e.hash, step)
+		b := s.probe(hash, step)
 		if control := b.control.Load(); control < fullOverflow {
 			b.control.Store(control - oneOverflow)
 		}
@@ -119,12 +119,12 @@ func (s *segment[K, V]) occupied(yield func(*atomic.Pointer[Entry[K, V]]) bool) 
 	}
 }
 
-// moveTo copies each entry into the segment that its hash picks.
+// moveTo hands each entry to insert, which copies it to another segment.
 //
 // Replace runs without the owner's lock: it locks its entry, then checks frozen.
 // This sets frozen, then checks each entry's lock. So either Replace sees the
 // freeze and gives up, or it is waited for here and its new entry is copied.
-func (s *segment[K, V]) moveTo(pick func(hash uint32) *segment[K, V]) {
+func (s *segment[K, V]) moveTo(insert func(*Entry[K, V])) {
 	s.frozen.Store(true)
 	// A first pass with nothing but loads lets the cache misses overlap.
 	for cell := range s.occupied {
@@ -135,6 +135,6 @@ func (s *segment[K, V]) moveTo(pick func(hash uint32) *segment[K, V]) {
 		for !e.Wait() {
 			e = cell.Load()
 		}
-		pick(e.hash).insert(e)
+		insert(e)
 	}
 }

@@ -5,13 +5,12 @@
 // to new ones, so the table grows and shrinks a few thousand entries at a time.
 // A reader still in an old segment sees entries that were current when it began.
 //
-// Find, Value, Overwrite and Replace may be called at any time. The owner
+// Hash, Find, Probe, Value, Overwrite and Replace may be called at any time. The owner
 // serialises every other method under a lock of its own, which comes before any
 // entry's lock, and holds no entry's lock but the one that it passes in.
 package table
 
 import (
-	"hash/maphash"
 	"iter"
 	"sync/atomic"
 )
@@ -19,16 +18,21 @@ import (
 // Table maps keys to entries. Call Init first.
 type Table[K comparable, V any] struct {
 	directory atomic.Pointer[directory[K, V]]
+	hasher
 	layout
 }
 
 // directory has 1<<depth places. A shallower segment fills several in a row.
 type directory[K comparable, V any] struct {
-	segments []atomic.Pointer[segment[K, V]]
+	firsts   []atomic.Pointer[bucket[K, V]] // each segment's first bucket, which saves a hit a load
+	mask     uint32                         // of a bucket's number, in every segment
 	depth    uint8
+	segments []atomic.Pointer[segment[K, V]]
 }
 
-func (d *directory[K, V]) index(hash uint32) int { return int(uint64(hash) << (d.depth & 63) >> 32) }
+func (d *directory[K, V]) index(hash uint32) int {
+	return int(uint64(hash) * uint64(len(d.firsts)) >> 32)
+}
 
 func (d *directory[K, V]) segment(hash uint32) *segment[K, V] {
 	return d.segments[d.index(hash)].Load()
@@ -36,39 +40,16 @@ func (d *directory[K, V]) segment(hash uint32) *segment[K, V] {
 
 // Init seeds the hash and makes the table empty.
 func (t *Table[K, V]) Init() {
+	t.hasher = newHasher()
 	t.inspect()
 	t.install(newSegment[K, V](1, 0), 0)
 }
 
-// NewEntry makes an entry for a key whose hash Find returned.
-func (t *Table[K, V]) NewEntry(k K, hash uint32, v V) *Entry[K, V] {
+// NewEntry makes an entry.
+func (t *Table[K, V]) NewEntry(k K, v V) *Entry[K, V] {
 	e := t.allocate(k)
-	e.hash, e.value = hash, v
+	e.value = v
 	return e
-}
-
-// Find returns k's entry, or nil, and its hash.
-func (t *Table[K, V]) Find(k K) (*Entry[K, V], uint32) {
-	var hash uint32
-	if isInteger(&t.layout, k) {
-		hash = integerHash(&t.layout, k)
-	} else if text, ok := shortString(&t.layout, k); ok {
-		hash = t.stringHash(text)
-	} else {
-		hash = uint32(maphash.Comparable(t.seed, k))
-	}
-	buckets := t.directory.Load().segment(hash).buckets
-	for i, step := int(hash), 1; ; i, step = i+step, step+1 {
-		b := &buckets[i&(len(buckets)-1)]
-		for m := matches(b.control.Load(), hash); m != 0; m &= m - 1 {
-			if e := b.entries[firstCell(m)].Load(); e != nil && e.key == k {
-				return e, hash
-			}
-		}
-		if b.control.Load() < oneOverflow || step >= len(buckets) {
-			return nil, hash
-		}
-	}
 }
 
 // At returns the entry with that hash and slot, which must be in the table.
@@ -78,39 +59,39 @@ func (t *Table[K, V]) At(hash, slot uint32) *Entry[K, V] {
 }
 
 // Insert adds an entry whose key is not in the table.
-func (t *Table[K, V]) Insert(e *Entry[K, V]) {
-	s := t.directory.Load().segment(e.hash)
+func (t *Table[K, V]) Insert(e *Entry[K, V], hash uint32) {
+	s := t.directory.Load().segment(hash)
 	for s.count >= s.limit() {
-		t.grow(s, e.hash)
-		s = t.directory.Load().segment(e.hash)
+		t.grow(s, hash)
+		s = t.directory.Load().segment(hash)
 	}
-	s.insert(e)
+	s.insert(e, hash)
 }
 
 // Replace puts e in the place of old, which is locked, and kills old. Without
 // the owner's lock it may fail, and then changes nothing.
-func (t *Table[K, V]) Replace(old, e *Entry[K, V]) bool {
-	s := t.directory.Load().segment(old.hash)
+func (t *Table[K, V]) Replace(old, e *Entry[K, V], hash uint32) bool {
+	s := t.directory.Load().segment(hash)
 	if s.frozen.Load() {
 		return false
 	}
-	found, step, cell := s.locate(old.hash, old.Slot())
+	found, step, cell := s.locate(hash, old.Slot())
 	if found != old { // the table was cleared
 		return false
 	}
-	e.Place(old.Slot())
-	s.probe(old.hash, step).entries[cell].Store(e)
+	e.Place(old.Slot(), old.Stamp())
+	s.probe(hash, step).entries[cell].Store(e)
 	old.kill()
 	return true
 }
 
 // Remove takes out a locked entry and kills it.
-func (t *Table[K, V]) Remove(e *Entry[K, V]) {
-	s := t.directory.Load().segment(e.hash)
-	s.remove(e)
+func (t *Table[K, V]) Remove(e *Entry[K, V], hash uint32) {
+	s := t.directory.Load().segment(hash)
+	s.remove(e, hash)
 	e.kill()
 	if s.count < s.limit()/8 {
-		t.shrink(s, e.hash)
+		t.shrink(s, hash)
 	}
 }
 
@@ -151,7 +132,7 @@ func (t *Table[K, V]) Scan(from uint32, entries []*Entry[K, V]) ([]*Entry[K, V],
 	rest := ^uint32(0) >> s.depth
 	for cell := range s.occupied {
 		// Only a merge leaves from inside a segment, so entries are seldom read here.
-		if e := cell.Load(); from&rest == 0 || e.hash >= from {
+		if e := cell.Load(); from&rest == 0 || t.Hash(e.key) >= from {
 			entries = append(entries, e)
 		}
 	}
@@ -166,11 +147,12 @@ func (t *Table[K, V]) grow(s *segment[K, V], hash uint32) {
 	}
 	bit := uint32(1) << (31 - s.depth)
 	low, high := newSegment[K, V](maxBuckets, s.depth+1), newSegment[K, V](maxBuckets, s.depth+1)
-	s.moveTo(func(hash uint32) *segment[K, V] {
-		if hash&bit == 0 {
-			return low
+	s.moveTo(func(e *Entry[K, V]) {
+		if hash := t.Hash(e.key); hash&bit == 0 {
+			low.insert(e, hash)
+		} else {
+			high.insert(e, hash)
 		}
-		return high
 	})
 	t.install(low, hash&^bit)
 	t.install(high, hash|bit)
@@ -190,7 +172,7 @@ func (t *Table[K, V]) shrink(s *segment[K, V], hash uint32) {
 
 func (t *Table[K, V]) rebuild(into *segment[K, V], hash uint32, from ...*segment[K, V]) {
 	for _, s := range from {
-		s.moveTo(func(uint32) *segment[K, V] { return into })
+		s.moveTo(func(e *Entry[K, V]) { into.insert(e, t.Hash(e.key)) })
 	}
 	t.install(into, hash)
 }
@@ -200,15 +182,25 @@ func (t *Table[K, V]) install(s *segment[K, V], hash uint32) {
 	old := t.directory.Load()
 	d := old
 	if s.depth == 0 || s.depth > old.depth {
-		d = &directory[K, V]{make([]atomic.Pointer[segment[K, V]], 1<<s.depth), s.depth}
+		d = &directory[K, V]{
+			firsts:   make([]atomic.Pointer[bucket[K, V]], 1<<s.depth),
+			segments: make([]atomic.Pointer[segment[K, V]], 1<<s.depth),
+			mask:     uint32(len(s.buckets) - 1),
+			depth:    s.depth,
+		}
 		for i := range len(d.segments) &^ 1 {
-			d.segments[i].Store(old.segments[i/2].Load())
+			d.put(i, old.segments[i/2].Load())
 		}
 	}
 	places := 1 << (d.depth - s.depth)
-	first := d.index(hash) &^ (places - 1)
 	for i := range places {
-		d.segments[first+i].Store(s)
+		d.put(d.index(hash)&^(places-1)+i, s)
 	}
 	t.directory.Store(d)
+}
+
+func (d *directory[K, V]) put(i int, s *segment[K, V]) {
+	// In this order, Replace cannot change s while a read may still begin in the old segment.
+	d.firsts[i].Store(&s.buckets[0])
+	d.segments[i].Store(s)
 }

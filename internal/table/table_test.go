@@ -8,15 +8,27 @@ import (
 	"testing"
 )
 
-// hashes that crowd a few buckets, or a few segments, reach code that a seeded hash seldom does.
-var hashes = map[string]func(*rand.Rand) uint32{
-	"even":        func(r *rand.Rand) uint32 { return r.Uint32() },
-	"few buckets": func(r *rand.Rand) uint32 { return r.Uint32() &^ (maxBuckets - 32) },
-	"lopsided":    func(r *rand.Rand) uint32 { return r.Uint32() >> r.IntN(6) },
+// Keys chosen to crowd a few buckets, or a few segments, reach code that others seldom do.
+var choosers = map[string]func(hash uint32) bool{
+	"even":        func(uint32) bool { return true },
+	"few buckets": func(hash uint32) bool { return hash%maxBuckets < 32 },
+	"lopsided":    func(hash uint32) bool { return hash < 1<<28 || hash%32 == 0 },
+}
+
+func put[K comparable, V any](table *Table[K, V], k K, v V, slot int) *Entry[K, V] {
+	e := table.NewEntry(k, v)
+	e.Place(uint32(slot), 0)
+	table.Insert(e, table.Hash(k))
+	return e
+}
+
+func remove[K comparable, V any](table *Table[K, V], e *Entry[K, V]) {
+	e.Lock()
+	table.Remove(e, table.Hash(e.key))
 }
 
 func TestGrowsAndShrinksLikeAMap(t *testing.T) {
-	for name, hash := range hashes {
+	for name, chosen := range choosers {
 		t.Run(name, func(t *testing.T) {
 			r := rand.New(rand.NewPCG(1, 2))
 			var table Table[int, int]
@@ -26,20 +38,19 @@ func TestGrowsAndShrinksLikeAMap(t *testing.T) {
 			for _, size := range []int{9000, 500, 6000, 0} {
 				for len(held) != size {
 					if grow := r.IntN(4) > 0 == (len(held) < size); grow || len(held) == 0 {
-						e := table.NewEntry(next, hash(r), next)
-						e.Place(uint32(next))
-						table.Insert(e)
-						held, next = append(held, e), next+1
+						for !chosen(table.Hash(next)) {
+							next++
+						}
+						held, next = append(held, put(&table, next, next, next)), next+1
 						continue
 					}
 					i := r.IntN(len(held))
-					held[i].Lock()
-					table.Remove(held[i])
+					remove(&table, held[i])
 					held[i] = held[len(held)-1]
 					held = held[:len(held)-1]
 				}
 				for _, e := range held {
-					if table.At(e.hash, e.Slot()) != e {
+					if found, hash := table.Find(e.key); found != e || table.At(hash, e.Slot()) != e {
 						t.Fatalf("key %d is lost at size %d", e.key, size)
 					}
 				}
@@ -58,14 +69,6 @@ func TestGrowsAndShrinksLikeAMap(t *testing.T) {
 	}
 }
 
-func put[K comparable, V any](table *Table[K, V], k K, v V, slot int) *Entry[K, V] {
-	_, hash := table.Find(k)
-	e := table.NewEntry(k, hash, v)
-	e.Place(uint32(slot))
-	table.Insert(e)
-	return e
-}
-
 func TestScanSurvivesMerges(t *testing.T) {
 	var table Table[int, int]
 	table.Init()
@@ -76,8 +79,7 @@ func TestScanSurvivesMerges(t *testing.T) {
 	seen, from := table.Scan(0, nil)
 	for k := kept; k < keys; k++ {
 		e, _ := table.Find(k)
-		e.Lock()
-		table.Remove(e)
+		remove(&table, e)
 	}
 	for from != 0 {
 		seen, from = table.Scan(from, seen)
@@ -106,7 +108,7 @@ func TestReplaceIsNotLostToARebuild(t *testing.T) {
 				t.Errorf("found value %d, dead %v; want %d, alive", old.Value()[0], old.Dead(), want)
 				return
 			}
-			if table.Replace(old, table.NewEntry(-1, hash, [2]int{want + 1})) {
+			if table.Replace(old, table.NewEntry(-1, [2]int{want + 1}), hash) {
 				want++
 			} else {
 				old.Unlock()
@@ -119,8 +121,7 @@ func TestReplaceIsNotLostToARebuild(t *testing.T) {
 			added = append(added, put(&table, k, [2]int{}, k+1))
 		}
 		for _, e := range added {
-			e.Lock()
-			table.Remove(e)
+			remove(&table, e)
 		}
 	}
 	stop.Store(true)
@@ -180,6 +181,20 @@ func TestPatternedIntegersSpread(t *testing.T) {
 		for i := range low {
 			if max(low[i], high[i]) > 200 {
 				t.Fatalf("multiples of 1<<%d crowd one place: %d and %d where 100 are due", shift, low[i], high[i])
+			}
+		}
+	}
+}
+
+func TestEveryByteOfAStringCounts(t *testing.T) {
+	var table Table[string, int]
+	table.Init()
+	for n := 8; n <= 32; n++ {
+		plain := strings.Repeat("k", n)
+		for i := range n {
+			other := plain[:i] + "x" + plain[i+1:]
+			if table.Hash(plain) == table.Hash(other) || table.IsText(plain) && WordsOf(plain, n).Differ(WordsOf(other, n)) == 0 {
+				t.Fatalf("byte %d of %d is ignored", i, n)
 			}
 		}
 	}
