@@ -1,9 +1,12 @@
 package main
 
 import (
+	"context"
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/levee/levee/bench/internal/peer"
 )
@@ -36,6 +39,9 @@ type subject[K comparable, V any] struct {
 	*peer.Cache[K, V]
 	origin *peer.Origin[K, V]
 	loader bool
+	// How far it has come in each sequence. A later workload goes on from
+	// there, since requests that are replayed would all hit.
+	dealt [sequences]atomic.Int64
 }
 
 func (s *subject[K, V]) drain() {
@@ -75,7 +81,7 @@ func measureShape[K comparable, V any](keysOf func([]uint32) []K, values [2]V) f
 		f := &fixture[K, V]{session: s, shape: sh, values: values, makers: peer.Makers[K, V]()}
 		addLevee(f.makers)
 		f.keySets = map[sequence]func() []K{}
-		for seq := range unseen + 1 {
+		for seq := range sequences {
 			f.keySets[seq] = sync.OnceValue(func() []K { return keysOf(s.ranks(seq, sh.size)) })
 		}
 		defer f.release()
@@ -88,7 +94,10 @@ func measureShape[K comparable, V any](keysOf func([]uint32) []K, values [2]V) f
 func (f *fixture[K, V]) keys(s sequence) []K { return f.keySets[s]() }
 
 func (f *fixture[K, V]) measure(w workload, goroutines []int) {
-	options := f.optionsFor(w, f.shape)
+	options, ok := f.optionsFor(w, f.shape)
+	if !ok {
+		return
+	}
 	if options != f.options || w.state != f.state {
 		f.release()
 		f.options, f.state = options, w.state
@@ -109,7 +118,7 @@ func (f *fixture[K, V]) measure(w workload, goroutines []int) {
 	if w.state == unbuilt {
 		goroutines = []int{1}
 	}
-	runtime.GC()
+	readyHeap(time.Duration(f.rounds) * f.turnLength)
 	for _, g := range goroutines {
 		f.record(w, row{cell{f.shape, g}, interleave(contenders, f.roundsOf(w, f.shape.size), g)})
 	}
@@ -125,7 +134,7 @@ func (f *fixture[K, V]) build(name string) *subject[K, V] {
 	if c == nil {
 		return nil
 	}
-	return &subject[K, V]{c, origin, f.options.Loader}
+	return &subject[K, V]{Cache: c, origin: origin, loader: f.options.Loader}
 }
 
 // prepare brings the caches that are not yet built to the fixture's state.
@@ -157,18 +166,21 @@ func (f *fixture[K, V]) prepare(names []string) {
 	group.Wait()
 }
 
-// warm fills a cache with useless keys and lets churn displace them. It takes
-// the end of the sequence, so that the turns go on with new requests.
+// warm fills a cache as churn would, and then churns it.
 func (f *fixture[K, V]) warm(s *subject[K, V]) {
-	s.fill(f.keys(cold))
+	s.fill(f.keys(arrivals))
 	keys := f.keys(wide)
-	n := min(max(3*f.shape.size, 300_000), len(keys))
-	s.apply(keys[len(keys)-n:], readThrough(s.Cache, f.values[0]))
+	n := min(max(2*f.shape.size, 300_000), len(keys))
+	s.apply(keys[:n], readThrough(s.Cache, f.values[0]))
+	s.dealt[wide].Store(int64(n))
 }
 
 func (f *fixture[K, V]) release() {
 	for _, s := range f.built {
 		s.close()
+	}
+	if f.options.Redis != "" {
+		peer.Check(f.redis.Servers[0].Admin.FlushAll(context.Background()).Err())
 	}
 	f.built = map[string]*subject[K, V]{}
 	runtime.GC()

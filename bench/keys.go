@@ -19,8 +19,10 @@ const (
 	resident sequence = iota // 80% of the size, each key once, shuffled
 	popular                  // Zipf over the resident keys
 	wide                     // Zipf over ten times the size
+	arrivals                 // the keys that such requests bring until a cache is full
 	cold                     // as many keys as the size, which no other sequence asks for
 	unseen                   // many more such keys
+	sequences
 )
 
 func (s sequence) ranks(size int) []uint32 {
@@ -31,9 +33,19 @@ func (s sequence) ranks(size int) []uint32 {
 		rand.New(rand.NewPCG(1, 1)).Shuffle(held, func(i, j int) { ranks[i], ranks[j] = ranks[j], ranks[i] })
 		return ranks
 	case popular:
-		return zipf(held, loopLength(10*size, 1<<22))
+		return draw(loopLength(10*size, 1<<22), zipf(held, 2))
 	case wide:
-		return zipf(10*size, loopLength(100*size, 1<<23))
+		return draw(loopLength(100*size, 1<<23), zipf(10*size, 3))
+	case arrivals:
+		next, seen := zipf(10*size, 4), make([]bool, 10*size)
+		return draw(size, func() uint32 {
+			for {
+				if rank := next(); !seen[rank] {
+					seen[rank] = true
+					return rank
+				}
+			}
+		})
 	case cold:
 		return ascending(10*size, size)
 	default:
@@ -47,25 +59,27 @@ func loopLength(want, most int) int {
 }
 
 func ascending(from, n int) []uint32 {
+	return draw(n, func() uint32 { from++; return uint32(from - 1) })
+}
+
+func draw(n int, next func() uint32) []uint32 {
 	ranks := make([]uint32, n)
 	for i := range ranks {
-		ranks[i] = uint32(from + i)
+		ranks[i] = next()
 	}
 	return ranks
 }
 
-// zipf draws n ranks below keys with exponent 0.99, which math/rand cannot. It
+// zipf draws ranks below keys with exponent 0.99, which math/rand cannot. It
 // inverts the integral of the density, taking rank r to span r+½ to r+1½.
-func zipf(keys, n int) []uint32 {
+func zipf(keys int, seed uint64) func() uint32 {
 	const power = 1 - 0.99
 	low, high := math.Pow(0.5, power), math.Pow(float64(keys)+0.5, power)
-	random := rand.New(rand.NewPCG(2, uint64(keys)))
-	ranks := make([]uint32, n)
-	for i := range ranks {
+	random := rand.New(rand.NewPCG(seed, uint64(keys)))
+	return func() uint32 {
 		x := math.Exp(math.Log(low+random.Float64()*(high-low)) / power)
-		ranks[i] = uint32(min(int(x-0.5), keys-1))
+		return uint32(min(int(x-0.5), keys-1))
 	}
-	return ranks
 }
 
 // scramble is a bijection that leaves no pattern for a weak hash to profit by.

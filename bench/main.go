@@ -29,7 +29,7 @@ A ratio is the best peer's figure over Levee's: above 1, Levee leads.`
 func main() {
 	if err := run(os.Args[1:], os.Stdout, os.Stderr); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
-		os.Exit(2)
+		os.Exit(1)
 	}
 }
 
@@ -92,7 +92,7 @@ func run(args []string, out, progress io.Writer) error {
 	fmt.Fprintf(out, "%s %s/%s, %d cores, %d rounds of %v, collector %s; took %v\n%s\n", runtime.Version(), runtime.GOOS, runtime.GOARCH,
 		runtime.GOMAXPROCS(0), s.rounds, s.turnLength, collector, time.Since(start).Round(time.Second), legend)
 	report(out, s.rows)
-	return nil
+	return errors.Join(s.skipped...)
 }
 
 func cacheNames() []string {

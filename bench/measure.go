@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"os"
 	"runtime"
 	"runtime/pprof"
 	"slices"
@@ -68,12 +69,13 @@ func timed(work func() (operations int)) sample {
 type feed[K any] struct {
 	keys  []K
 	block int
-	dealt atomic.Int64
+	dealt *atomic.Int64 // requests so far
 }
 
 func (f *feed[K]) next() []K {
-	start := int((f.dealt.Add(1)-1)%int64(len(f.keys)/f.block)) * f.block
-	return f.keys[start : start+f.block]
+	block := int64(f.block)
+	start := (f.dealt.Add(block)/block - 1) % (int64(len(f.keys)) / block) * block
+	return f.keys[start : start+block]
 }
 
 // run applies step to block after block for the duration, and to one at least.
@@ -91,7 +93,7 @@ func (f *feed[K]) run(goroutines int, duration time.Duration, step func([]K) (hi
 		})
 	}
 	group.Wait()
-	return int(f.dealt.Load()-first) * f.block, int(totalHits.Load())
+	return int(f.dealt.Load() - first), int(totalHits.Load())
 }
 
 func liveHeap() float64 {
@@ -100,4 +102,17 @@ func liveHeap() float64 {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc)
+}
+
+// readyHeap collects garbage and leaves, for so much work, free memory that the system has already
+// mapped, as a running service has. Otherwise, with the collector paused, every
+// allocation would pay for page faults.
+func readyHeap(work time.Duration) {
+	const bytesEachNanosecond = 2
+	spare := make([]byte, min(work, time.Second/2)*bytesEachNanosecond)
+	for i := 0; i < len(spare); i += os.Getpagesize() {
+		spare[i] = 1
+	}
+	runtime.KeepAlive(spare)
+	runtime.GC()
 }

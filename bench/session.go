@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/levee/levee/bench/internal/peer"
+	"github.com/levee/levee/internal/redistest"
 )
 
 // A shape is everything about a cell but its number of goroutines.
@@ -34,10 +35,11 @@ type session struct {
 	turnLength time.Duration
 	progress   io.Writer
 
-	redis    *redisServer
+	redis    *redistest.Deployment
 	rankLock sync.Mutex // caches are filled in parallel
 	rankSets map[[2]int][]uint32
 	rows     map[string][]row // by workload
+	skipped  []error
 }
 
 func (s *session) wants(cache string) bool {
@@ -65,16 +67,23 @@ func (s *session) ranks(seq sequence, size int) []uint32 {
 	return s.rankSets[id]
 }
 
-func (s *session) optionsFor(w workload, sh shape) peer.Options {
+// optionsFor returns false if the workload needs Redis, and there is none.
+func (s *session) optionsFor(w workload, sh shape) (peer.Options, bool) {
 	features[sh.with](&w)
 	w.options.Capacity, w.options.Policy = sh.size, sh.policy
-	if w.tier {
-		if s.redis == nil {
-			s.redis = peer.Must(startRedis())
-		}
-		w.options.Redis = s.redis.addr
+	if !w.tier {
+		return w.options, true
 	}
-	return w.options
+	if s.redis == nil {
+		server, err := redistest.Launch(redistest.Standalone)
+		if err != nil {
+			s.skipped = append(s.skipped, fmt.Errorf("%s was skipped: %w", w.name, err))
+			return w.options, false
+		}
+		s.redis = server
+	}
+	w.options.Redis = s.redis.Servers[0].Addr
+	return w.options, true
 }
 
 func (s *session) record(w workload, r row) {
@@ -89,7 +98,7 @@ func (s *session) run(jobs []job) {
 	s.rankSets, s.rows = map[[2]int][]uint32{}, map[string][]row{}
 	defer func() {
 		if s.redis != nil {
-			s.redis.stop()
+			s.redis.Close()
 		}
 	}()
 	for _, j := range jobs {

@@ -13,7 +13,7 @@ func (f *fixture[K, V]) steadyTurn(w workload, s *subject[K, V]) turn {
 	if step == nil {
 		return nil
 	}
-	keys := &feed[K]{keys: f.keys(w.keys), block: w.block(f.shape.size)}
+	keys := &feed[K]{keys: f.keys(w.keys), block: w.block(f.shape.size), dealt: &s.dealt[w.keys]}
 	length := f.turnLength * time.Duration(max(w.longer, 1))
 	return func(goroutines int) sample {
 		defer s.drain()
@@ -62,7 +62,7 @@ func (f *fixture[K, V]) step(op operation, c *peer.Cache[K, V]) func([]K) int {
 	case opDeleteGet:
 		return writesIf(c.Delete != nil, f.values, func(k K, _ V) { c.Delete(k); c.Get(k) })
 	case opInvalidateTag:
-		return writesIf(c.InvalidateTag != nil, f.values, func(k K, _ V) { c.InvalidateTag(tagsOf(k)[0]) })
+		return writesIf(c.InvalidateTagOf != nil, f.values, func(k K, _ V) { c.InvalidateTagOf(k) })
 	case opLen:
 		return writesIf(c.Len != nil, f.values, func(K, V) { c.Len() })
 	case opStats:

@@ -63,7 +63,7 @@ func pass[K comparable, V any](op operation, s *subject[K, V], keys []K) int {
 // memory returns the bytes of an empty cache, or of an entry after churn.
 func (f *fixture[K, V]) memory(name string, op operation) sample {
 	if op == opMemory {
-		f.keys(cold)
+		f.keys(arrivals) // made now, so that they are not weighed
 		f.keys(wide)
 		f.keys(unseen)
 	}

@@ -99,6 +99,8 @@ var (
 	adaptivePeers = []string{"otter", "theine", "ristretto"}
 	lruPeers      = []string{"phuslu", "freelru", "golang-lru"}
 	allPeers      = slices.Concat(adaptivePeers, lruPeers)
+	growingPeers  = []string{"otter", "theine", "ristretto", "golang-lru"}
+	presizedPeers = []string{"phuslu", "freelru"}
 	loaderPeers   = []string{"otter", "sturdyc"}
 	fullPeers     = []string{"otter", "golang-lru"}
 	otterAlone    = []string{"otter"}
@@ -168,8 +170,9 @@ var workloads = []workload{
 	{name: "expire", about: "mass expiry; ms from the last deadline until empty", op: opExpire, options: lapsing, rivals: fullPeers},
 	{name: "load-clear", about: "a Loader's Clear; ns an entry", op: opClear, options: loading, rivals: otterAlone},
 	{name: "guard", about: "building the Bloom guard; ns a key", op: opGuard, options: peer.Options{TTL: longTTL, Loader: true, Guard: true}},
-	{name: "memory", about: "with a TTL, after churn; bytes an entry", op: opMemory, options: expiring, rivals: allPeers},
-	{name: "empty", about: "a new cache with a TTL; bytes", op: opEmpty, options: expiring, rivals: allPeers},
+	{name: "memory", about: "with a TTL, after churn; bytes an entry", op: opMemory, options: expiring,
+		rivals: growingPeers, others: presizedPeers},
+	{name: "empty", about: "a new cache with a TTL; bytes", op: opEmpty, options: expiring, rivals: growingPeers, others: presizedPeers},
 
 	{name: "tail-growth", about: "from empty to full; µs", op: opTailGrowth, rivals: otterAlone},
 	{name: "tail-sweep", about: "while every entry expires; µs", op: opTailSweep, options: lapsing, rivals: otterAlone},

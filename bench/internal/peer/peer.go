@@ -50,21 +50,21 @@ func (o Options) basic() bool { return o.IdleTTL == 0 && !o.Weigh && !o.OnRemove
 // library's own call, so that all pay the same one indirect call. A nil
 // function is an operation that is not measured for that library.
 type Cache[K comparable, V any] struct {
-	Get           func(K) (V, bool)
-	GetMany       func([]K) (found int)
-	Peek          func(K) (V, bool)
-	Set           func(K, V)
-	SetTTL        func(K, V, time.Duration)
-	Update        func(K, V)
-	Write         func(K, V)
-	Delete        func(K)
-	InvalidateTag func(string)
-	All           func() (entries int)
-	Clear         func()
-	Resize        func(entries int)
-	Len           func() int
-	Stats         func()
-	Diagnose      func()
+	Get             func(K) (V, bool)
+	GetMany         func([]K) (found int)
+	Peek            func(K) (V, bool)
+	Set             func(K, V)
+	SetTTL          func(K, V, time.Duration)
+	Update          func(K, V)
+	Write           func(K, V)
+	Delete          func(K)
+	InvalidateTagOf func(K)
+	All             func() (entries int)
+	Clear           func()
+	Resize          func(entries int)
+	Len             func() int
+	Stats           func()
+	Diagnose        func()
 
 	Drain func() // waits for background work
 	Close func()
