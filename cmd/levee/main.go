@@ -6,18 +6,27 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 
 	"github.com/alecthomas/kong"
 )
 
 // Exit statuses besides 0.
 const (
-	exitFailed = 1
-	exitUsage  = 2
+	exitFailed      = 1
+	exitUsage       = 2
+	exitInterrupted = 130
 )
+
+var errInterrupted = errors.New("interrupted")
+
+// credentials matches a URL's user and password, which a complaint about a
+// misplaced argument would otherwise repeat.
+var credentials = regexp.MustCompile(`://.*@`)
 
 // console is the standard streams, which tests replace.
 type console struct {
@@ -31,7 +40,8 @@ func main() {
 
 func run(args []string, con console) int {
 	var commands struct {
-		Sim simCommand `cmd:"" help:"Replay a trace through the cache, to choose a policy and a size."`
+		Sim   simCommand   `cmd:"" help:"Replay a trace through the cache, to choose a policy and a size."`
+		Drill drillCommand `cmd:"" help:"Stage the ways in which a cache fails its origin, without the defence and with it."`
 	}
 	helped := false
 	parser := kong.Must(&commands,
@@ -54,6 +64,9 @@ func run(args []string, con console) int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(con.err, "levee:", err)
+	fmt.Fprintln(con.err, "levee:", credentials.ReplaceAllString(err.Error(), "://***@"))
+	if errors.Is(err, errInterrupted) {
+		return exitInterrupted
+	}
 	return status
 }

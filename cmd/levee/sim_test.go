@@ -87,6 +87,12 @@ func TestSimShowsProgressOnlyOnLongRuns(t *testing.T) {
 func TestBadCommandsNameTheCause(t *testing.T) {
 	for args, want := range map[string]string{
 		"simulate":                            "simulate",
+		"drill flood":                         `unknown drill "flood"`,
+		"drill --readers 0":                   "--readers must be from 1",
+		"drill --pool=-1":                     "--pool must be from 1",
+		"drill --instances 1000":              "--instances must be from 1 to 64",
+		"drill --delay 200":                   "missing unit",
+		"drill --redis=":                      "not a valid URL",
 		"sim no-such-file":                    "no-such-file",
 		"sim --policy mru":                    `unknown policy "mru"`,
 		"sim --format xml":                    `unknown format "xml"`,

@@ -1,0 +1,141 @@
+package drill
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/levee/levee/redistier"
+)
+
+// redisTimeout is generous, because on a busy machine a timeout would pass for an
+// outage that no drill staged.
+const redisTimeout = 3 * time.Second
+
+// Redis is a server or a cluster that drills may use, under a prefix of their own.
+type Redis struct {
+	client redis.UniversalClient
+	prefix string
+	nodes  int      // primaries
+	load   nodeLoad // of a cluster
+}
+
+// errURL gives no detail, since a parser's complaint would quote the password.
+var errURL = errors.New("not a valid URL: want redis://[user:password@]host[:port][/database], or rediss://, with any punctuation in the password percent-encoded")
+
+// DialRedis connects to the server at rawURL or, if it is part of one, to its cluster.
+func DialRedis(ctx context.Context, rawURL string) (*Redis, error) {
+	// A bare # or ? in a password would make what stands before it the address.
+	if parsed, err := url.Parse(rawURL); err != nil || strings.Count(rawURL, "@") > 0 && (parsed.User == nil || parsed.Fragment != "") {
+		return nil, errURL
+	}
+	options, err := redis.ParseURL(rawURL)
+	if err != nil {
+		return nil, errURL
+	}
+	options.ContextTimeoutEnabled = true
+	r := &Redis{client: redis.NewClient(options), prefix: "levee-drill-" + rand.Text(), nodes: 1}
+
+	ctx, cancel := context.WithTimeout(ctx, 2*redisTimeout)
+	defer cancel()
+	if err = r.client.Ping(ctx).Err(); err == nil && r.client.ClusterInfo(ctx).Err() == nil {
+		err = r.joinCluster(ctx, rawURL)
+	}
+	if err != nil {
+		r.client.Close()
+		return nil, fmt.Errorf("cannot use Redis at %s: %w", options.Addr, err)
+	}
+	return r, nil
+}
+
+func (r *Redis) joinCluster(ctx context.Context, rawURL string) error {
+	options, err := redis.ParseClusterURL(rawURL)
+	if err != nil {
+		return errURL
+	}
+	options.ContextTimeoutEnabled = true
+	cluster := redis.NewClusterClient(options)
+	cluster.OnNewNode(func(node *redis.Client) { node.AddHook(countReads{r.load.node(node.Options().Addr)}) })
+	r.client.Close()
+	r.client = cluster
+
+	var primaries atomic.Int32
+	err = r.eachPrimary(ctx, func(ctx context.Context, node *redis.Client) error {
+		primaries.Add(1)
+		return node.Ping(ctx).Err()
+	})
+	r.nodes = int(primaries.Load())
+	return err
+}
+
+func (r *Redis) eachPrimary(ctx context.Context, do func(context.Context, *redis.Client) error) error {
+	if cluster, ok := r.client.(*redis.ClusterClient); ok {
+		return cluster.ForEachMaster(ctx, do)
+	}
+	return do(ctx, r.client.(*redis.Client))
+}
+
+// newTier gives each attempt at a drill keys of its own.
+func (r *Redis) newTier() (*redistier.Tier, error) {
+	return redistier.New(r.client, redistier.Config{Prefix: r.prefix + "-" + rand.Text()[:6], Timeout: redisTimeout})
+}
+
+// Close deletes every key that the drills wrote. It takes no context, because it
+// must also run after an interrupt.
+func (r *Redis) Close() error {
+	defer r.client.Close()
+	err := r.eachPrimary(context.Background(), func(ctx context.Context, node *redis.Client) error {
+		for cursor := uint64(0); ; {
+			keys, next, err := node.Scan(ctx, cursor, r.prefix+"*", 1000).Result()
+			if err != nil {
+				return err
+			}
+			deletes := node.Pipeline()
+			for _, key := range keys {
+				deletes.Del(ctx, key) // one a command, as they are in different slots
+			}
+			if _, err := deletes.Exec(ctx); err != nil || next == 0 {
+				return err
+			}
+			cursor = next
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("keys that start with %s may be left in Redis until they expire: %w", r.prefix, err)
+	}
+	return nil
+}
+
+// countReads is a hook that records each read of an entry sent to one node.
+type countReads struct{ reads *events }
+
+func (c countReads) count(commands ...redis.Cmder) {
+	for _, command := range commands {
+		if command.Name() == "hget" {
+			c.reads.add()
+		}
+	}
+}
+
+func (c countReads) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (c countReads) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, command redis.Cmder) error {
+		c.count(command)
+		return next(ctx, command)
+	}
+}
+
+func (c countReads) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, commands []redis.Cmder) error {
+		c.count(commands...)
+		return next(ctx, commands)
+	}
+}
