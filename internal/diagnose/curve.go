@@ -12,10 +12,9 @@ var multiples = [...]float64{0.25, 0.5, 1, 2, 4}
 // Places in multiples.
 const same, double, quadruple = 2, 3, 4
 
-// MaxSampled is the most keys that a miniature holds.
-var MaxSampled = uint32(2048)
-
 const (
+	// maxSampled is the most keys that a miniature holds.
+	maxSampled = 1024
 	// warmUp is how many events pass before the miniatures are worth their memory.
 	warmUp = 32
 
@@ -43,7 +42,6 @@ type curve struct {
 type simulated struct {
 	ofMisses, ofHits [len(multiples)]float32 // by how the loader itself fared
 	heard            uint64                  // the loader's hits while the miniatures listened
-	sampledMisses    float32
 }
 
 func (s *simulated) add(t *simulated) {
@@ -52,7 +50,6 @@ func (s *simulated) add(t *simulated) {
 		s.ofHits[i] += t.ofHits[i]
 	}
 	s.heard += t.heard
-	s.sampledMisses += t.sampledMisses
 }
 
 func newCurve(cfg *Config) curve {
@@ -92,7 +89,6 @@ func (c *curve) landed(f *Flight, present *tally) {
 	c.earn(creditPerFlight)
 	if f.Hash < c.limit {
 		c.life = f.Expires - f.Began
-		present.simulated.sampledMisses += float32(math.MaxUint32 / float64(c.limit))
 		c.read(f.Hash, f.Weight, f.Began, &present.simulated.ofMisses)
 	}
 }
@@ -118,9 +114,9 @@ func (c *curve) read(hash uint32, weight, now int64, misses *[len(multiples)]flo
 	keys.release(next.id)
 
 	switch largest := &c.minis[quadruple]; {
-	case most > MaxSampled:
+	case most > maxSampled:
 		c.resize(c.limit - c.limit/4)
-	case most < MaxSampled/8 && largest.weight > largest.capacity/2 && c.limit < math.MaxUint32/2:
+	case most < maxSampled/8 && largest.weight > largest.capacity/2 && c.limit < math.MaxUint32/2:
 		c.resize(c.limit * 2) // the values have grown heavier
 	}
 }
@@ -153,14 +149,11 @@ func scaled(capacity int64, by float64) int64 {
 	return math.MaxInt64
 }
 
-// Mode is an experiment.
-var Mode int
-
 // predict returns the hit ratio that t's reads would have had at each multiple.
 //
 // A sample's own hit ratio swings with the few popular keys that fall in it. So
 // the prediction starts from the loader's real one, and takes from the miniatures
-// only how their misses compare.
+// only the differences between their misses.
 func predict(t *tally) (hitRatios [len(multiples)]float64) {
 	var misses [len(multiples)]float64
 	unheard := max(1, float64(t.Hits)/float64(max(1, t.simulated.heard)))
@@ -168,15 +161,8 @@ func predict(t *tally) (hitRatios [len(multiples)]float64) {
 		misses[i] = float64(t.simulated.ofMisses[i]) + unheard*float64(t.simulated.ofHits[i])
 	}
 	answered := float64(t.answered())
-	loaded := float64(t.flights - t.absent - t.absentFar - t.failed)
 	for i := range misses {
 		gain := misses[same] - misses[i]
-		if Mode == 1 || Mode == 2 && i > same {
-			gain *= loaded / max(1, misses[same])
-		}
-		if Mode == 3 {
-			gain *= loaded / max(1, float64(t.simulated.sampledMisses))
-		}
 		if i > same {
 			// What was never evicted cannot be won back.
 			gain = min(gain, float64(t.Evictions))

@@ -22,7 +22,6 @@ import (
 type Config struct {
 	Policy   evict.Kind
 	Capacity int64 // 0: nothing is kept in process
-	Weighted bool
 
 	TTL, NotFoundTTL, StaleWhileRevalidate time.Duration
 	Jitter, RefreshAhead                   float64
@@ -34,7 +33,6 @@ type Config struct {
 
 // Totals are a loader's counters since it was made.
 type Totals struct {
-	Reads     uint64 // keys asked for, however they were answered
 	Hits      uint64 // reads answered with a value held in process
 	Negatives uint64 // reads answered by a negative entry
 	Guarded   uint64 // reads answered by the Bloom guard

@@ -13,7 +13,6 @@ type tally struct {
 	flights, waits    uint64 // flights ended, and the readers who had waited for them
 	fetched           uint64 // keys that the origin was asked for
 	absent, absentFar uint64 // keys that the origin, or else the tier, said do not exist
-	failed            uint64 // keys whose load failed or was refused
 
 	calls             uint64 // of the origin
 	callTime, slowest time.Duration
@@ -33,8 +32,6 @@ func (t *tally) count(f *Flight) {
 		t.absentFar++
 	case f.Outcome == Absent:
 		t.absent++
-	case f.Outcome != Found:
-		t.failed++
 	}
 }
 
@@ -52,7 +49,6 @@ func (t *tally) extend(e *tally) {
 	t.fetched += e.fetched
 	t.absent += e.absent
 	t.absentFar += e.absentFar
-	t.failed += e.failed
 	t.early += e.early
 	t.first += e.first
 	t.simulated.add(&e.simulated)

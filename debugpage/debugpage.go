@@ -1,0 +1,134 @@
+// Package debugpage serves a page that shows what is happening to some loaders.
+//
+//	mux.Handle("/debug/levee", debugpage.New(debugpage.Config{}, users, orders))
+//
+// The page is read-only, runs no script and loads nothing else. It checks no
+// credentials: like pprof, mount it where only operators can reach it. With
+// ?format=json, or a request that accepts only JSON, it gives the same as JSON.
+package debugpage
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"hash/maphash"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/levee/levee"
+)
+
+// Config is how the page behaves. The zero value is safe.
+type Config struct {
+	// ShowKeys shows keys as they are. Otherwise each appears as a tag, which is
+	// the same wherever that key appears on this handler, and says nothing of it.
+	ShowKeys bool
+}
+
+// Loader is a [levee.Loader] of any key and value types.
+type Loader interface {
+	Name() string
+	Capacity() int64
+	Stats() levee.LoaderStats
+	Diagnose() levee.Report
+}
+
+// New returns a handler that shows the loaders, at whatever path it is mounted.
+func New(config Config, loaders ...Loader) http.Handler {
+	return &handler{config, slices.Clone(loaders), maphash.MakeSeed()}
+}
+
+type handler struct {
+	config  Config
+	loaders []Loader
+	seed    maphash.Seed
+}
+
+// state is the page's content, and its JSON.
+type state struct {
+	Time       time.Time
+	KeysMasked bool
+	Loaders    []loaderState
+}
+
+type loaderState struct {
+	Name string
+	levee.Report
+	Capacity int64
+	Stats    levee.LoaderStats
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		header.Set("Allow", "GET, HEAD")
+		http.Error(w, "this page is read-only", http.StatusMethodNotAllowed)
+		return
+	}
+	format := r.URL.Query().Get("format")
+	if format == "" && strings.HasPrefix(r.Header.Get("Accept"), "application/json") {
+		format = "json"
+	}
+
+	var body bytes.Buffer
+	var err error
+	switch strings.ToLower(format) {
+	case "json":
+		header.Set("Content-Type", "application/json")
+		err = json.NewEncoder(&body).Encode(h.state())
+	case "html", "":
+		header.Set("Content-Type", "text/html; charset=utf-8")
+		err = page.Execute(&body, h.state())
+	default:
+		http.Error(w, "format must be html or json", http.StatusBadRequest)
+		return
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
+	_, _ = body.WriteTo(w) // the client has gone
+}
+
+func (h *handler) state() state {
+	s := state{Time: time.Now(), KeysMasked: !h.config.ShowKeys, Loaders: []loaderState{}}
+	for i, l := range h.loaders {
+		r := l.Diagnose()
+		// Copies, for masking, and so that JSON has empty lists and no nulls.
+		r = levee.Report{Findings: list(r.Findings), HotKeys: list(r.HotKeys), Curve: list(r.Curve), Timeline: list(r.Timeline)}
+		if s.KeysMasked {
+			h.mask(r)
+		}
+		name := l.Name()
+		if name == "" {
+			name = fmt.Sprint("loader ", i+1)
+		}
+		s.Loaders = append(s.Loaders, loaderState{name, r, l.Capacity(), l.Stats()})
+	}
+	return s
+}
+
+func list[T any](s []T) []T { return append([]T{}, s...) }
+
+func (h *handler) mask(r levee.Report) {
+	for i, f := range r.Findings {
+		if f.Key != "" {
+			r.Findings[i].Key = h.tag(f.Key)
+			r.Findings[i].Evidence = strings.ReplaceAll(f.Evidence, strconv.Quote(f.Key), h.tag(f.Key))
+		}
+	}
+	for i, k := range r.HotKeys {
+		r.HotKeys[i].Key = h.tag(k.Key)
+	}
+}
+
+// tag is seeded, so that a guess at the key cannot be checked against it.
+func (h *handler) tag(key string) string {
+	return fmt.Sprintf("#%06x", maphash.String(h.seed, key)>>40)
+}
