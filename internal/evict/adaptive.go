@@ -51,6 +51,7 @@ type arrival struct {
 
 func newAdaptive(marks *Marks) *adaptive {
 	marks.words.Store(nil)
+	marks.hand.Store(1 << 32)
 	return &adaptive{marks: markKeeper{shared: marks}, batch: 1}
 }
 
@@ -172,6 +173,7 @@ func (p *adaptive) settle() {
 		s := p.states.At(a.slot)
 		if ghost := buckets[i].in.take(a.hash); ghost != 0 {
 			p.model.hits[ghost.cell(now)]++
+			p.model.trend.returns++
 			*s |= ghost.history(now)
 		}
 		if a.was != 0 {

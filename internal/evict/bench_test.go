@@ -2,7 +2,9 @@ package evict
 
 import (
 	"fmt"
+	"slices"
 	"testing"
+	"time"
 )
 
 // BenchmarkMiss replays Zipf traffic over ten times the capacity. Its time
@@ -53,4 +55,34 @@ func BenchmarkTrain(b *testing.B) {
 	for m := c.policy.(*adaptive).model; b.Loop(); {
 		m.train(0)
 	}
+}
+
+// BenchmarkStall reports the slowest calls as a policy fills to ten million
+// entries, churns and empties. The maximum includes the scheduler's pauses.
+func BenchmarkStall(b *testing.B) {
+	const n = 10_000_000
+	var slow []time.Duration
+	for b.Loop() {
+		p, start := New(Adaptive, new(Marks)), time.Now()
+		var last time.Duration
+		for key := range 3 * n {
+			switch key / n {
+			case 0:
+				p.Add(hashOf(key), 1)
+			case 1:
+				p.Replace(p.Victim(None), hashOf(key-n), hashOf(key), 1)
+			default:
+				p.Remove(0, hashOf(key), false)
+			}
+			now := time.Since(start)
+			if now-last > 20*time.Microsecond {
+				slow = append(slow, now-last)
+			}
+			last = now
+		}
+	}
+	slices.Sort(slow)
+	within, _ := slices.BinarySearch(slow, 100*time.Microsecond)
+	b.ReportMetric(float64(len(slow)-within)/float64(b.N), "calls>100µs/op")
+	b.ReportMetric(float64(slices.Max(append(slow, 0)).Microseconds()), "max-µs")
 }

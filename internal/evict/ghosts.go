@@ -7,11 +7,11 @@ import (
 )
 
 const (
-	ways = 8 // ghosts in a bucket
+	ways = 4 // ghosts in a bucket
 
 	smallGhosts = 1 << 16 // up to here, ghosts are cheap enough to keep 4 an entry
-	growBuckets = 512     // the most that one call adds
-	keptBuckets = 512     // shrinking below this would free no memory
+	growBuckets = 1024    // the most that one call adds
+	keptBuckets = 1024    // the fewest that shrinking leaves
 )
 
 // ghosts remembers the states of keys that have left, under a fingerprint of
@@ -48,7 +48,7 @@ func (g *ghosts) grow(n uint32) {
 
 // shrink keeps the size in step with n entries, if it is called for each that leaves.
 func (g *ghosts) shrink(n uint32) {
-	if want := wantedBuckets(n); g.buckets.Len() > max(want+want/8, keptBuckets) {
+	for want := wantedBuckets(n); g.buckets.Len() > max(want+want/8, keptBuckets); {
 		g.buckets.Pop()
 	}
 }

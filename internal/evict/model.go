@@ -1,5 +1,7 @@
 package evict
 
+import "math"
+
 const (
 	cells       = classes * bands
 	freqClasses = classes / gaps
@@ -7,7 +9,7 @@ const (
 
 	priorHits = 4       // the evidence that a guess counts for
 	maxSeen   = 1 << 22 // keeps a count where adding 1 still changes a float32
-	trainGap  = 2048    // insertions between trainings, once there is experience
+	trainGap  = 4096    // insertions between trainings, once there is experience
 )
 
 // model learns the hazard of each class at each age, which is the chance of a
@@ -17,7 +19,9 @@ type model struct {
 	rank       [cells]uint8   // logarithmic; the lowest leaves first
 	hits, seen [cells]float32 // uses, and laps waited for them; both fade
 
-	sinceTraining, experience uint32 // in insertions
+	trend         trend
+	sinceTraining uint32 // insertions
+	experience    uint32 // insertions since the workload changed; the more, the rarer training is
 }
 
 func newModel() *model {
@@ -28,6 +32,19 @@ func newModel() *model {
 
 // advance notes some insertions into a cache of n entries, and trains when it is time.
 func (m *model) advance(insertions, n uint32) {
+	m.trend.insertions += insertions
+	if window := max(32, n/8); m.trend.insertions >= window {
+		slump, moved := m.trend.judge()
+		if slump {
+			m.experience = 16 * min(m.experience/16, window)
+		}
+		if moved {
+			for cell := range cells {
+				m.hits[cell] *= 0.6
+				m.seen[cell] *= 0.6
+			}
+		}
+	}
 	m.sinceTraining += insertions
 	if m.sinceTraining < 16+m.experience/16 {
 		return
@@ -39,21 +56,25 @@ func (m *model) advance(insertions, n uint32) {
 
 // train ranks every cell, and forgets at least that share of the evidence.
 func (m *model) train(forget float32) {
-	m.trainFamily(0, 1, 1, forget) // keys used once
+	m.trainFamily(0, 1, guess{2, 0}, forget) // keys used once
 	for f := range freqClasses {
 		middle := uses(f*freqs/freqClasses + freqs/freqClasses/2)
-		m.trainFamily(freqClasses+f, gaps-1, float32(middle), forget)
+		m.trainFamily(freqClasses+f, gaps-1, guess{2 * float32(math.Sqrt(middle)), 10}, forget)
 	}
 }
 
+// guess is the hazard assumed for want of evidence: hits/(laps+age). It grows
+// with frequency and falls with age, so it mixes LFU and LRU.
+type guess struct{ hits, laps float32 }
+
 // trainFamily ranks the classes that differ from first only in their gap. A
 // class with little evidence takes after its family, and a family with little
-// after the guess that hazard is uses over age, which mixes LFU and LRU.
-func (m *model) trainFamily(first, members int, uses, forget float32) {
+// after the guess.
+func (m *model) trainFamily(first, members int, g guess, forget float32) {
 	var priorLaps [bands]float32 // what the family waits for priorHits hits
 	for band := range bands {
 		age := (bandStart[band] + bandStart[band+1] + 1) / 2
-		hits, seen := float32(priorHits), priorHits*max(2, age/(2*uses))
+		hits, seen := float32(priorHits), priorHits*max(2, (g.laps+age)/g.hits)
 		for i := range members {
 			cell := (first+i*freqClasses)*bands + band
 			hits, seen = hits+m.hits[cell], seen+m.seen[cell]

@@ -8,9 +8,9 @@ const (
 
 	// From this many entries on, the time they wait is counted on a sample.
 	sampleFrom = 2048
-	sampleRate = 4
+	sampleRate = 8
 
-	barStep = 3 // levels
+	barStep = 2 // levels
 )
 
 // step does the work that a batch of insertions or evictions has earned.
@@ -28,7 +28,7 @@ func (p *adaptive) step() {
 		p.relax()
 		p.ghosts.grow(n)
 		p.settle()
-		p.ghosts.tally(&p.model.seen, p.now+oneLap, float32(span)/float32(n), 1+p.batch/8)
+		p.ghosts.tally(&p.model.seen, p.now+oneLap, float32(span)/float32(n), 1+p.batch/4)
 	}
 	p.model.advance(p.batch, n)
 	for span > 0 {
@@ -41,6 +41,7 @@ func (p *adaptive) step() {
 		p.hand += count
 		span -= count
 	}
+	p.marks.shared.moveHand(p.hand)
 }
 
 // sweep passes over the states from slot first on, whose marks share a word.
@@ -51,10 +52,13 @@ func (p *adaptive) sweep(first uint32, run []state) {
 	} else if (first/32+uint32(now>>lapShift))%sampleRate == 0 {
 		m.tally(run, now, sampleRate)
 	}
-	for marked := p.marks.take(first, uint32(len(run))); marked != 0; marked &= marked - 1 {
+	marked := p.marks.take(first, uint32(len(run)))
+	m.trend.marks += uint32(bits.OnesCount32(marked))
+	for ; marked != 0; marked &= marked - 1 {
 		s := &run[bits.TrailingZeros32(marked)]
-		m.hits[s.cell(now)]++
-		*s = now | s.history(now) | *s&tagMask
+		cell, used := s.cell(now), now|s.history(now)|*s&tagMask
+		m.hits[cell]++
+		*s = used
 	}
 	if p.evictor == nil {
 		return
@@ -72,7 +76,7 @@ func (p *adaptive) poolSize() uint8 { return uint8(3*p.batch + 4) }
 func (p *adaptive) relax() {
 	switch {
 	case uint32(p.pool.len) <= p.batch/2:
-		p.bar = min(levels, p.bar+5*barStep)
+		p.bar = min(levels, p.bar+8*barStep)
 	case p.pool.len < p.poolSize():
 		p.bar = min(levels, p.bar+barStep)
 	}
