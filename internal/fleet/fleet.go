@@ -22,7 +22,7 @@
 //
 // # Locks
 //
-// Each part (debts, era, floors, leases, waiters) has one mutex. None is held
+// Each part (debts, outbox, era, floors, leases, waiters) has one mutex. None is held
 // with another, across a call to the tier, or across a callback.
 package fleet
 
@@ -81,6 +81,7 @@ type Fleet struct {
 
 	breaker  breaker
 	debts    debts
+	outbox   outbox
 	era      era
 	floors   floors
 	leases   leases
@@ -113,7 +114,7 @@ func New(cfg Config) *Fleet {
 		logMoved: newSignal(),
 		followed: make(chan struct{}),
 	}
-	f.trust.init(cfg.MaxLag)
+	f.setMaxLag(cfg.MaxLag)
 	f.debts.init()
 	f.leases.init()
 	f.ctx, f.cancel = context.WithCancel(context.Background())

@@ -123,21 +123,6 @@ func (f *Fleet) deliver(ctx context.Context, subjects []subject) (failed []subje
 	return failed, err
 }
 
-// announce logs the subjects, and returns those that it could not.
-func (f *Fleet) announce(ctx context.Context, subjects []subject) (failed []subject, err error) {
-	for len(subjects) > 0 {
-		record, n := encodeRecord(f.source, subjects)
-		_, err := f.cfg.Tier.Append(ctx, f.cfg.Name, record)
-		if f.report(ctx, 1, func(int) error { return err }) != nil {
-			return subjects, err
-		}
-		f.floors.block(subjects[:n])
-		f.counters.sent.Add(uint64(n))
-		subjects = subjects[n:]
-	}
-	return nil, nil
-}
-
 // storedName is the name of the entry or token whose removal invalidates s.
 func (s subject) storedName() string {
 	switch s.kind {

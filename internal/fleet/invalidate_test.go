@@ -239,6 +239,33 @@ func TestLargeInvalidationSpansRecords(t *testing.T) {
 	})
 }
 
+func TestConcurrentInvalidationsShareARecord(t *testing.T) {
+	for _, fault := range []faulty.Fault{faulty.None, faulty.Freeze} {
+		inWorld(t, func(w *world) {
+			a, b := w.join(), w.join()
+			a.link.Set(fault, faulty.Append)
+			first := a.link.HoldRequest(faulty.Append)
+			var deliveries []*Delivery
+			for i := range 20 {
+				deliveries = append(deliveries, a.Invalidate(Change{Keys: []string{strconv.Itoa(i)}}))
+				synctest.Wait()
+			}
+			first.Release()
+			took := elapsed(func() {
+				for _, d := range deliveries {
+					equal(w.T, "delivered", d.Wait(w.Context()) == nil, fault == faulty.None)
+				}
+			})
+			if took > tierTimeout || a.link.Calls(faulty.Append) > 2 {
+				w.Errorf("%d appends in %v", a.link.Calls(faulty.Append), took)
+			}
+			a.link.Set(faulty.None)
+			time.Sleep(time.Second)
+			equal(w.T, "keys heard", len(b.heard().Keys), len(deliveries))
+		})
+	}
+}
+
 func TestCancelledInvalidationStillLands(t *testing.T) {
 	inWorld(t, func(w *world) {
 		a, b := w.join(), w.join()
@@ -278,7 +305,7 @@ func TestTokensOutliveTheirFills(t *testing.T) {
 			a.fill(item(), "v")
 			time.Sleep(ttl - 1)
 			w.join().hit(item(), "v")
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 		}
 		a.fill(untagged(), "with no token read")
 		for range 10 {
@@ -295,6 +322,15 @@ func TestLostTokenInvalidates(t *testing.T) {
 		a := w.join()
 		a.fill(item(), "old")
 		w.tier.Revoke(w.Context(), space, []string{tagPrefix + "tag"})
+		a.lease(item())
+	})
+}
+
+func TestFillFromBeforeTheKeyWasTaggedIsNotServed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a := w.join()
+		a.fill(untagged(), "old")
+		a.invalidate(covering["tag"])
 		a.lease(item())
 	})
 }

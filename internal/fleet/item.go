@@ -138,16 +138,16 @@ func (f *Fleet) offer(it *Item, e tier.Entry, asked, now int64) {
 }
 
 // take makes a Hit of the fill on offer, if it bears the present stamp.
-func (f *Fleet) take(it *Item) bool {
+func (f *Fleet) take(it *Item) {
 	if !it.offered {
-		return false
+		return
 	}
 	if it.seen.Stamp != it.stamp {
 		it.doubt = true
-		return false
+		return
 	}
 	it.offered = false
-	return f.hit(it, min(it.seenAt, it.stampAt))
+	f.hit(it, min(it.seenAt, it.stampAt))
 }
 
 func (f *Fleet) hit(it *Item, asOf int64) bool {

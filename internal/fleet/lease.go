@@ -52,12 +52,14 @@ func (f *Fleet) Settle(items []*Item) {
 // Abandon releases the items' leases, for a load that is over although its fetch
 // has not returned. It does not block, and may overlap any other call on them.
 func (f *Fleet) Abandon(items []*Item) {
-	if leases := f.leases.drop(items...); len(leases) > 0 && f.debts.enlist() {
-		go func() {
-			defer f.debts.attempts.Done()
-			f.release(leases)
-		}()
+	if !f.debts.enlist() {
+		return // Close releases them
 	}
+	leases := f.leases.drop(items...)
+	go func() {
+		defer f.debts.attempts.Done()
+		f.release(leases)
+	}()
 }
 
 func (f *Fleet) release(leases []tier.Lease) {

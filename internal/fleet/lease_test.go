@@ -119,10 +119,16 @@ func TestLifeIsTheSameOnEveryClock(t *testing.T) {
 		slow.Release()
 		<-done
 
-		got := b.hit(item(), "v")
+		// Nor does a slow reply lengthen it.
+		slow = b.link.HoldReply(faulty.Read)
+		got, done := b.resolving(item())
+		time.Sleep(time.Second)
+		slow.Release()
+		<-done
+		wantHit(w.T, got, "v")
 		equal(w.T, "life", time.Duration(got.Expires-start), ttl)
 		equal(w.T, "refresh point", time.Duration(got.RefreshAt-start), ttl/2)
-		time.Sleep(ttl - time.Second)
+		time.Sleep(ttl - 2*time.Second)
 		b.lease(item())
 	})
 }
@@ -167,7 +173,7 @@ func TestStaleValueIsGivenOnlyOnRequest(t *testing.T) {
 		a.settle(a.lease(item()), Value{})
 		time.Sleep(time.Hour - 1)
 		a.hit(stale, "v")
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		a.lease(stale)
 	})
 }
@@ -188,7 +194,7 @@ func TestExtremeDurations(t *testing.T) {
 
 		c := w.join(func(c *Config) { c.Name, c.TTL, c.MaxLag = "brief", 1, 1 })
 		c.settle(c.lease(item()), Value{Data: []byte("v"), Expires: c.now() + 1})
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		c.lease(item())
 	})
 }

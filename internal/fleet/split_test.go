@@ -86,15 +86,23 @@ func TestInvalidatorRefusesCopiesBeforeItReadsItsOwnRecord(t *testing.T) {
 		a := w.join()
 		a.fill(item(), "old")
 		a.spread(split(2), "old")
-		// This reading is too early to have the record, and the next does not end.
-		early := a.link.HoldReply(faulty.Follow)
-		<-early.Reached()
+		// One reading is too early to have the record, and the next stops a page short of it.
+		reading := a.link.HoldReply(faulty.Follow)
+		<-reading.Reached()
+		b := w.join()
+		for range pageSize {
+			b.invalidate(Change{Tags: []string{"other"}})
+		}
 		a.invalidate(c)
-		next := a.link.HoldRequest(faulty.Follow)
-		defer next.Release()
-		early.Release()
-		<-next.Reached()
-		a.lease(split(2))
+		a.fill(item(), "new")
+		for range 2 {
+			next := a.link.HoldReply(faulty.Follow)
+			reading.Release()
+			reading = next
+			<-reading.Reached()
+		}
+		defer reading.Release()
+		a.hit(split(2), "new")
 	})
 }
 
@@ -123,6 +131,8 @@ func TestCopiesAreNotReadWithoutTrustOrWhenStrict(t *testing.T) {
 		a.invalidate(covering["key"])
 		a.fill(item(), "new")
 
+		time.Sleep(time.Millisecond)
+		equal(w.T, "a lagging copy is as of", b.hit(split(2), "old").AsOf, b.Proof())
 		strict := split(2)
 		strict.Mode = Strict
 		b.hit(strict, "new")
@@ -151,11 +161,18 @@ func TestCopyFromAnotherLogIsRefused(t *testing.T) {
 		a, b := w.join(), w.join()
 		a.fill(item(), "old")
 		b.spread(split(2), "old")
-		b.link.Redirect(otherLog{w.tier, memtier.New()})
 		a.invalidate(covering["key"])
+		synctest.Wait()
+		b.link.Redirect(otherLog{w.tier, memtier.New()})
 		time.Sleep(time.Second)
 		synctest.Wait()
-		b.lease(split(2))
+		b.fill(split(2), "new")
+
+		// Positions in the old log do not count against copies made in the new one.
+		b.spread(split(2), "new")
+		before := b.link.Calls()
+		b.hit(split(2), "new")
+		equal(w.T, "calls", b.link.Calls()-before, 1)
 	})
 }
 

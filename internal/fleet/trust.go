@@ -18,7 +18,7 @@ type trust struct {
 	spread int64        // the rest of MaxLag
 }
 
-func (t *trust) init(maxLag time.Duration) {
+func (t *trust) setMaxLag(maxLag time.Duration) {
 	t.spread = int64(maxLag) / 10 * 3
 	t.whole = int64(maxLag) - t.spread
 	t.prove(never)

@@ -167,7 +167,7 @@ func (s *suite) renewExtends() {
 	// On a busy machine the lease may lapse first.
 	for ttl := short; ttl < patience; ttl *= 2 {
 		l := s.granted(claim(key(ttl.String())), ttl)
-		if s.renew(l, long) {
+		if s.renew(l) {
 			time.Sleep(2 * ttl)
 			s.busy(claim(l.Key), l)
 			s.expect(s.settle(l, "v", long), "a renewed lease was refused")
@@ -187,7 +187,9 @@ func (s *suite) repeatsAreSafe() {
 	s.expect(again != l, "a late repeat of a claim revived its lease")
 	s.lost(l)
 
-	s.expect(s.settle(again, "v", long) && s.settle(again, "v", long), "a repeated fill was refused")
+	for range 2 {
+		s.expect(s.settle(again, "v", long), "a fill or its repeat was refused")
+	}
 	s.delete("k")
 	s.delete("k")
 	s.lost(again)
@@ -213,7 +215,7 @@ func (s *suite) ageCountsFromTheGrant() {
 	before := time.Now()
 	l := s.granted(claim(key("k")), long)
 	time.Sleep(short)
-	s.renew(l, long)
+	s.renew(l)
 	s.settle(l, "v", long)
 	for _, e := range []tier.Entry{s.read(l.Key), s.acquire(claim(l.Key), long).Entry} {
 		most := time.Since(before) + slack

@@ -9,7 +9,9 @@ import (
 )
 
 func (s *suite) tokensNeverRepeat() {
-	s.expect(s.token("t", 0).Value == "" && s.token("t", 0).Value == "", "reading made a token")
+	for range 2 {
+		s.expect(s.token("t", 0).Value == "", "reading made a token")
+	}
 	seen := map[string]bool{"": true}
 	for range 50 {
 		tok := s.token("t", tier.MaxKeep)
@@ -119,7 +121,7 @@ func (s *suite) hints() {
 		c := claim(l.Key)
 		c.Break = l.Grant
 		l = s.granted(c, long)
-		s.renew(l, long)
+		s.renew(l)
 		s.settle(l, data, long)
 		s.eventually("the end of an awaited lease is hinted at", func() bool {
 			return hears(tier.Hint{Kind: tier.Settled, Name: name})

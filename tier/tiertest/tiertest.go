@@ -152,9 +152,9 @@ func (s *suite) settle(l tier.Lease, data string, keep time.Duration) bool {
 	return o.OK
 }
 
-func (s *suite) renew(l tier.Lease, ttl time.Duration) bool {
+func (s *suite) renew(l tier.Lease) bool {
 	s.Helper()
-	o := s.tier.Renew(s.Context(), s.space, []tier.Lease{l}, ttl)[0]
+	o := s.tier.Renew(s.Context(), s.space, []tier.Lease{l}, long)[0]
 	s.must(o.Err)
 	return o.OK
 }
@@ -169,7 +169,7 @@ func (s *suite) fill(k tier.Key, data string) tier.Lease {
 // lost checks that a lease can be neither renewed nor filled.
 func (s *suite) lost(l tier.Lease) {
 	s.Helper()
-	s.expect(!s.renew(l, long), "a lost lease was renewed")
+	s.expect(!s.renew(l), "a lost lease was renewed")
 	s.expect(!s.settle(l, "late", long), "a lost lease was filled")
 }
 
