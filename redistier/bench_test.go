@@ -171,3 +171,19 @@ func BenchmarkLocalHit(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkPlainGet is what the client does without Levee, decoding nothing.
+func BenchmarkPlainGet(b *testing.B) {
+	client, ctx := redistest.Start(b, redistest.Standalone).Client(), b.Context()
+	defer func() { _ = client.Close() }()
+	must(b, client.Set(ctx, "key", filler, 0).Err())
+	for _, goroutines := range []int{1, 64} {
+		b.Run(strconv.Itoa(goroutines), func(b *testing.B) {
+			share(b, goroutines, func(int) {
+				if err := client.Get(ctx, "key").Err(); err != nil {
+					b.Error(err)
+				}
+			})
+		})
+	}
+}

@@ -16,123 +16,141 @@ var (
 //
 // A large call goes one pipeline's worth at a time. Other calls then get their
 // turn in between, and the timeout measures silence, not size.
-func (t *Tier) run(ctx context.Context, ops []op, receive func(index int, r reply)) {
+func (t *Tier) run(ctx context.Context, ops []op, receive func(index int, r *reply)) {
 	if len(ops) == 0 {
 		return
 	}
-	c := call{tier: t, ctx: ctx, timer: time.NewTimer(t.timeout)}
-	defer c.timer.Stop()
-	if load := t.router.loading(); load != nil && c.await(load.done) == nil && load.err != nil {
-		c.over = describe(load.err)
-	}
-	for i := range ops {
-		ops[i].index = i
-	}
-	for len(ops) > 0 {
-		n, bytes := 0, 0
-		for ; n < min(len(ops), pipelineOps) && bytes < pipelineBytes; n++ {
-			bytes += ops[n].size
+	c := call{tier: t, ctx: ctx, began: t.now()}
+	if load := t.router.loading(); load != nil {
+		if c.over = c.await(load.done, nil); c.over == nil && load.err != nil {
+			c.over = describe(load.err)
 		}
-		c.round(ops[:n], receive)
-		if ops = ops[n:]; len(ops) > 0 {
-			c.timer.Reset(t.timeout)
-			c.expired = false
+	}
+	for first := 0; ; c.began = t.now() {
+		end := first
+		for weight := 0; end < len(ops) && weight < pipelineWeight; end++ {
+			ops[end].index = end
+			weight += ops[end].weight()
+		}
+		c.round(ops[first:end], receive)
+		if first = end; first == len(ops) {
+			return
 		}
 	}
 }
 
 // A call is the waiting side of one method call.
 type call struct {
-	tier    *Tier
-	ctx     context.Context
-	timer   *time.Timer
-	expired bool
-	over    error   // why nothing more is sent
-	silent  []*lane // that have cost this call a timeout, and are not tried again
+	tier   *Tier
+	ctx    context.Context
+	began  time.Duration // this round, by the tier's clock
+	slow   bool          // it has outlasted the shared alarm
+	over   error         // why nothing more is sent
+	silent []*lane       // that have cost this call a timeout, and are not tried again
 }
 
-func (c *call) round(ops []op, receive func(int, reply)) {
-	switch {
-	case c.over != nil:
-	case c.ctx.Err() != nil:
-		c.over = c.ctx.Err()
-	case c.tier.ctx.Err() != nil:
+func (c *call) round(ops []op, receive func(int, *reply)) {
+	if c.over == nil && c.tier.ctx.Err() != nil {
 		c.over = errClosed
-	case c.expired: // while it waited for the cluster's slots
-		c.over = errTimeout
 	}
 	parcels := make([]*parcel, 0, 4)
 	for i := range ops {
 		o := &ops[i]
 		if c.over != nil {
-			receive(o.index, reply{err: c.over})
+			receive(o.index, &reply{err: c.over})
 			continue
 		}
 		l := c.tier.router.laneFor(o.key)
 		if slices.Contains(c.silent, l) {
-			receive(o.index, reply{err: errTimeout})
+			receive(o.index, &reply{err: errTimeout})
 			continue
 		}
 		at := slices.IndexFunc(parcels, func(p *parcel) bool { return p.lane == l })
 		if at < 0 {
-			at, parcels = len(parcels), append(parcels, &parcel{lane: l, done: make(chan struct{})})
+			at, parcels = len(parcels), append(parcels, newParcel(l))
 		}
 		parcels[at].ops = append(parcels[at].ops, o)
+		parcels[at].weight += o.weight()
 	}
 	for _, p := range parcels {
 		p.backlogged = p.lane.submit(p)
 	}
 	for _, p := range parcels {
-		err := c.awaitParcel(p)
+		var patientWith *lane
+		if p.backlogged {
+			patientWith = p.lane
+		}
+		err := c.await(p.done, patientWith)
 		if err != nil {
 			p.abandoned.Store(true)
 			c.silent = append(c.silent, p.lane)
 		}
 		for _, o := range p.ops {
 			if err != nil {
-				receive(o.index, reply{err: err})
+				receive(o.index, &reply{err: err})
 			} else {
-				receive(o.index, o.reply)
+				receive(o.index, &o.reply)
 			}
 		}
 	}
 }
 
-func (c *call) awaitParcel(p *parcel) error {
-	for {
-		err := c.await(p.done)
-		if err == nil || c.over != nil || !p.backlogged {
-			return err
-		}
-		left := c.tier.timeout - p.lane.silence()
-		if left <= 0 {
-			return err
-		}
-		c.timer.Reset(left)
-		c.expired = false
-	}
-}
-
-// await returns nil if done is closed in time.
-func (c *call) await(done <-chan struct{}) error {
-	if !c.expired && c.over == nil {
-		// Close needs no case: it makes the workers fail what they hold.
+// await returns nil if done is closed within the timeout, which counts from the
+// start of the round or, if a lane is given, from its latest answer.
+func (c *call) await(done <-chan struct{}, patientWith *lane) error {
+	if !c.slow && c.tier.timeout > 2*briefly {
 		select {
 		case <-done:
 			return nil
-		case <-c.timer.C:
-			c.expired = true
+		case <-c.tier.briefAlarm(c.began):
+			c.slow = true
+		}
+	}
+	for {
+		since := c.began
+		if patientWith != nil {
+			since = max(since, patientWith.lastAnswer())
+		}
+		left := since + c.tier.timeout - c.tier.now()
+		select {
+		case <-done:
+			return nil
+		default:
+		}
+		if c.over != nil {
+			return c.over
+		}
+		if left <= 0 {
+			return errTimeout
+		}
+		// Close needs no case: it makes the workers fail what they hold.
+		select {
+		case <-done:
+		case <-time.After(left):
 		case <-c.ctx.Done():
 			c.over = c.ctx.Err()
 		}
 	}
-	select {
-	case <-done:
-		return nil
-	default:
+}
+
+// Nearly every call is answered at once, and a timer and a context's channel of
+// its own would be much of its cost. So calls first wait briefly on an alarm
+// that they share.
+const briefly = 5 * time.Millisecond
+
+type alarm struct {
+	made  time.Duration
+	rings chan struct{}
+}
+
+// briefAlarm returns a channel that is closed no sooner than briefly after
+// began, and no later than twice that from now.
+func (t *Tier) briefAlarm(began time.Duration) <-chan struct{} {
+	if a := t.alarm.Load(); a != nil && began <= a.made+briefly {
+		return a.rings
 	}
-	if c.over != nil {
-		return c.over
-	}
-	return errTimeout
+	a := &alarm{t.now(), make(chan struct{})}
+	time.AfterFunc(2*briefly, func() { close(a.rings) })
+	t.alarm.Store(a)
+	return a.rings
 }

@@ -187,6 +187,23 @@ func TestBacklogIsNoOutage(t *testing.T) {
 	}
 }
 
+func TestLargeValuesGetLightPipelines(t *testing.T) {
+	t.Parallel()
+	server, shared := standalone(t)
+	store(t, shared, key("k"), strings.Repeat("x", 1<<20))
+	keys := slices.Repeat([]tier.Key{key("k")}, 32)
+	shared.Read(t.Context(), space, keys)
+	must(t, server.Admin.ConfigResetStat(t.Context()).Err())
+	for _, entry := range shared.Read(t.Context(), space, keys) {
+		if len(entry.Data) != 1<<20 {
+			t.Fatalf("read %d bytes, %v", len(entry.Data), entry.Err)
+		}
+	}
+	if pipelines := stat(server, "cmdstat_time:calls="); pipelines < 6 {
+		t.Errorf("32 MB came in %d pipelines", pipelines)
+	}
+}
+
 func TestFrozenNodeFailsOnlyItsOwnKeys(t *testing.T) {
 	t.Parallel()
 	d := redistest.Start(t, redistest.Cluster)

@@ -1,7 +1,12 @@
 package redistier_test
 
 import (
+	"os"
+	"regexp"
+	"strings"
 	"testing"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/levee/levee/internal/redistest"
 	"github.com/levee/levee/tier"
@@ -24,6 +29,32 @@ func TestConformance(t *testing.T) {
 				Snapshot: func(t *testing.T) func() { return snapshot(t, d) },
 			})
 		})
+	}
+}
+
+// The ACL rule in the docs must be enough, as must an unusual client.
+func TestConformanceWithLeastPrivilege(t *testing.T) {
+	t.Parallel()
+	d := redistest.Start(t, redistest.Standalone)
+	doc, err := os.ReadFile("../docs/redis.md")
+	must(t, err)
+	rule := regexp.MustCompile(`ACL SETUSER [^\x60]+`).Find(doc)
+	var command []any
+	for _, word := range strings.Fields(string(rule) + " +select") {
+		command = append(command, word)
+	}
+	must(t, d.Servers[0].Admin.Do(t.Context(), command...).Err())
+	tiertest.Run(t, tiertest.Harness{
+		New: func(t *testing.T) tier.Tier {
+			options := &redis.Options{Addr: d.Servers[0].Addr, Username: "levee", Password: "PASSWORD", Protocol: 2, DB: 3, PoolSize: 1}
+			return open(t, redis.NewClient(options), patient)
+		},
+		Flush: func(t *testing.T) { flush(t, d) },
+	})
+	for _, denial := range d.Servers[0].Admin.ACLLog(t.Context(), 100).Val() {
+		if !strings.HasPrefix(denial.Object, "client|") { // go-redis introduces itself, and needs no answer
+			t.Errorf("the rule denies %s", denial.Object)
+		}
 	}
 }
 

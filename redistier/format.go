@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/levee/levee/tier"
@@ -45,26 +46,34 @@ var (
 	spaceEscaper = strings.NewReplacer("%", "%25", "{", "%7B", "}", "%7D", ":", "%3A")
 )
 
-// A keyspace is the start of all the keys of one space.
-type keyspace string
-
-func (t *Tier) keyspace(space string) keyspace {
-	return keyspace(t.prefix + ":v1:" + spaceEscaper.Replace(space) + ":")
+// A keyspace names the keys of one space, and holds the little that the tier remembers of it.
+type keyspace struct {
+	prefix   string
+	fills    meanSize
+	extendAt atomic.Int64 // when, by the tier's clock, Follow next extends the log's life
 }
 
-func (s keyspace) log() string              { return string(s) + "log" }
-func (s keyspace) channel() string          { return string(s) + "hints" }
-func (s keyspace) token(name string) string { return string(s) + "t:" + nameEscaper.Replace(name) }
+func (t *Tier) keyspace(space string) *keyspace {
+	s, known := t.spaces.Load(space)
+	if !known {
+		s, _ = t.spaces.LoadOrStore(space, &keyspace{prefix: t.prefix + ":v1:" + spaceEscaper.Replace(space) + ":"})
+	}
+	return s.(*keyspace)
+}
 
-func (s keyspace) entry(key tier.Key) string {
+func (s *keyspace) log() string              { return s.prefix + "log" }
+func (s *keyspace) channel() string          { return s.prefix + "hints" }
+func (s *keyspace) token(name string) string { return s.prefix + "t:" + nameEscaper.Replace(name) }
+
+func (s *keyspace) entry(key tier.Key) string {
 	name := nameEscaper.Replace(key.Name)
 	if key.Copy == 0 {
-		return string(s) + "e:" + name
+		return s.prefix + "e:" + name
 	}
 	// Nodes own ranges of slots, so copies at even distances spread evenly over them.
 	step := int64(key.Copy-1) * slots / int64(max(key.Copies, 1))
 	slot := (int64(crc32.ChecksumIEEE([]byte(name))) + step) % slots
-	return string(s) + "c:{" + strconv.Itoa(int(slotTags()[slot])) + "}" +
+	return s.prefix + "c:{" + strconv.Itoa(int(slotTags()[slot])) + "}" +
 		strconv.Itoa(key.Copy) + "/" + strconv.Itoa(key.Copies) + ":" + name
 }
 

@@ -14,9 +14,10 @@ const (
 	// node, however many loaders it serves and however dead the node is.
 	laneWorkers = 3
 
-	// A pipeline is kept short enough to be answered well within a timeout.
-	pipelineOps   = 256
-	pipelineBytes = 1 << 20
+	// A pipeline is kept light enough to be answered well within a timeout. An op
+	// weighs 1, and 1 more for every bytesPerWeight that it is expected to carry.
+	pipelineWeight = 256
+	bytesPerWeight = 16 << 10
 
 	// grace is how long a worker goes on after its callers have left, so that a
 	// connection that is slow to set up is there for the next ones.
@@ -27,11 +28,19 @@ const (
 type parcel struct {
 	lane      *lane
 	ops       []*op
+	weight    int
 	done      chan struct{}
 	abandoned atomic.Bool
 	// backlogged parcels wait for as long as their lane is answered. A burst of
 	// loads is no outage, and must not be sent to the origin as if it were.
 	backlogged bool
+	first      [1]*op // spares most parcels an allocation
+}
+
+func newParcel(l *lane) *parcel {
+	p := &parcel{lane: l, done: make(chan struct{})}
+	p.ops = p.first[:0]
+	return p
 }
 
 // A lane merges the parcels of all goroutines into pipelines for one client. It
@@ -39,12 +48,12 @@ type parcel struct {
 type lane struct {
 	tier   *Tier
 	client redis.UniversalClient
-	// answered is when Redis last answered a pipeline, counted from when the tier was made.
+	// answered is when Redis last answered a pipeline, by the tier's clock.
 	answered atomic.Int64
 
 	mu      sync.Mutex
 	waiting []*parcel
-	backlog int // ops in waiting
+	backlog int // the weight of waiting
 	workers int
 }
 
@@ -57,8 +66,8 @@ func newLane(t *Tier, client redis.UniversalClient) *lane {
 // submit queues p, and reports whether more than a whole pipeline is ahead of it.
 func (l *lane) submit(p *parcel) (backlogged bool) {
 	l.mu.Lock()
-	backlogged = l.backlog >= pipelineOps
-	l.waiting, l.backlog = append(l.waiting, p), l.backlog+len(p.ops)
+	backlogged = l.backlog >= pipelineWeight
+	l.waiting, l.backlog = append(l.waiting, p), l.backlog+p.weight
 	hire := l.workers < laneWorkers
 	if hire {
 		l.workers++
@@ -76,16 +85,13 @@ func (l *lane) submit(p *parcel) (backlogged bool) {
 
 func (l *lane) pop() *parcel {
 	p := l.waiting[0]
-	l.waiting[0], l.waiting, l.backlog = nil, l.waiting[1:], l.backlog-len(p.ops)
+	l.waiting[0], l.waiting, l.backlog = nil, l.waiting[1:], l.backlog-p.weight
 	return p
 }
 
-func (l *lane) hear() { l.answered.Store(int64(time.Since(l.tier.born))) }
+func (l *lane) hear() { l.answered.Store(int64(l.tier.now())) }
 
-// silence returns for how long Redis has not answered this lane.
-func (l *lane) silence() time.Duration {
-	return time.Since(l.tier.born) - time.Duration(l.answered.Load())
-}
+func (l *lane) lastAnswer() time.Duration { return time.Duration(l.answered.Load()) }
 
 func (l *lane) work() {
 	client := l.client
@@ -103,17 +109,10 @@ func (l *lane) work() {
 func (l *lane) take() []*parcel {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	parcels := make([]*parcel, 0, min(len(l.waiting), pipelineOps))
-	ops, bytes := 0, 0
-	for len(l.waiting) > 0 && ops < pipelineOps && bytes < pipelineBytes {
-		p := l.pop()
-		if p.abandoned.Load() {
-			continue
-		}
-		parcels = append(parcels, p)
-		ops += len(p.ops)
-		for _, o := range p.ops {
-			bytes += o.size
+	parcels := make([]*parcel, 0, min(len(l.waiting), pipelineWeight))
+	for weight := 0; len(l.waiting) > 0 && weight < pipelineWeight; {
+		if p := l.pop(); !p.abandoned.Load() {
+			parcels, weight = append(parcels, p), weight+p.weight
 		}
 	}
 	if len(parcels) == 0 {
@@ -126,7 +125,7 @@ func (l *lane) take() []*parcel {
 func (l *lane) forsaken() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.workers == 0 && l.silence() > time.Minute
+	return l.workers == 0 && l.tier.now()-l.lastAnswer() > time.Minute
 }
 
 // send makes one round trip. direct says that it travels on one connection to
@@ -180,7 +179,8 @@ func (l *lane) deliver(p *parcel, w witness) {
 		if o.step == finished {
 			continue
 		}
-		if general := l.tier.router.general; l != general && redirected(o.cmd.Err()) {
+		if general := l.tier.router.general; l != general && misrouted(o.cmd.Err()) {
+			l.tier.router.suspect()
 			next = general
 			continue
 		}

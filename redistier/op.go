@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/levee/levee/tier"
 )
 
 // An op is one operation on one key. From when it is queued it belongs to the
@@ -17,7 +20,8 @@ type op struct {
 	variant string // of a read; empty for a token
 	script  *script
 	args    []any
-	size    int // of the data that it sends
+	size    int       // of the data that it is expected to carry, either way
+	sizes   *meanSize // learns the size of what it reads
 
 	index int // in its call
 	cmd   redis.Cmder
@@ -36,11 +40,28 @@ const (
 	finished
 )
 
-func readOp(key, variant string) op { return op{step: plainRead, key: key, variant: variant} }
-func deleteOp(key string) op        { return op{step: plainDelete, key: key} }
+func fillReadOp(s *keyspace, k tier.Key) op {
+	return op{step: plainRead, key: s.entry(k), variant: k.Variant, size: s.fills.get(), sizes: &s.fills}
+}
+
+func tokenReadOp(key string) op { return op{step: plainRead, key: key} }
+func deleteOp(key string) op    { return op{step: plainDelete, key: key} }
 
 func scriptOp(s *script, key string, args ...any) op {
 	return op{step: byHash, key: key, script: s, args: args}
+}
+
+func (o *op) weight() int { return 1 + o.size/bytesPerWeight }
+
+// meanSize is a moving average. Updates that race may be lost.
+type meanSize struct{ bytes atomic.Int64 }
+
+func (m *meanSize) get() int { return int(m.bytes.Load()) }
+
+func (m *meanSize) add(size int) {
+	if mean := m.get(); (size-mean)/8 != 0 {
+		m.bytes.Store(int64(mean + (size-mean)/8))
+	}
 }
 
 // expects returns the kind and least size of what a read should find.
@@ -99,7 +120,13 @@ func (o *op) conclude(w witness) {
 	}
 }
 
-func (o *op) finish(r reply) { o.step, o.reply, o.cmd, o.args = finished, r, nil, nil }
+func (o *op) finish(r reply) {
+	o.step, o.reply, o.cmd, o.args = finished, r, nil, nil
+	// Here, so that even a read that came too late makes the next pipelines lighter.
+	if o.sizes != nil && len(r.data) > 0 {
+		o.sizes.add(len(r.data))
+	}
+}
 
 // A witness is what a node said of itself after a pipeline's plain reads, on the
 // same connection. A node gets a new replication id whenever it starts or is
@@ -130,8 +157,10 @@ func fromServer(err error) bool {
 	return ok
 }
 
-func redirected(err error) bool {
-	return err != nil && (redis.HasErrorPrefix(err, "MOVED ") || redis.HasErrorPrefix(err, "ASK "))
+// misrouted reports whether a cluster's node said that the key is another's.
+func misrouted(err error) bool {
+	return err != nil && !errors.Is(err, redis.Nil) &&
+		(redis.HasErrorPrefix(err, "MOVED ") || redis.HasErrorPrefix(err, "ASK ") || redis.HasErrorPrefix(err, "READONLY "))
 }
 
 // describe cuts a server's error where it starts to quote, since it may quote a key.

@@ -227,6 +227,7 @@ func TestPromiseUnderFaults(t *testing.T) {
 		{"old snapshot", redistest.Standalone, rolledBack, rollbacks},
 		{"old snapshot", redistest.Cluster, oneNodeRolledBack, rollbacks},
 		{"failed over", redistest.Sentinel, rolledBack, rollbacks},
+		{"failed over", redistest.Cluster, failedOver, rollbacks},
 		{"resharded", redistest.Cluster, resharded, gaps},
 		{"links broken", redistest.Standalone, linksBroken, deferred},
 	} {
@@ -280,6 +281,8 @@ func rolledBack(x *trial) {
 	restore()
 	x.traffic()
 }
+
+func failedOver(x *trial) { must(x, x.Failover()) }
 
 // oneNodeRolledBack spares the log's node, so no gap gives the rollback away.
 func oneNodeRolledBack(x *trial) {

@@ -27,6 +27,7 @@ import (
 	"log/slog"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -65,10 +66,11 @@ type Tier struct {
 	cancel  context.CancelFunc
 	running tasks
 
+	alarm  atomic.Pointer[alarm]
 	router router
 	hints  subscriber
 
-	extended    sync.Map // for each space, when Follow last extended the life of its log
+	spaces      sync.Map // from a name to its *keyspace
 	warnHistory sync.Once
 }
 
@@ -111,6 +113,9 @@ func (t *Tier) Close() error {
 	t.running.wait(t.timeout)
 	return nil
 }
+
+// now is the tier's clock.
+func (t *Tier) now() time.Duration { return time.Since(t.born) }
 
 // tasks is a WaitGroup that may be added to during a wait, and whose wait is bounded.
 type tasks struct {

@@ -90,7 +90,7 @@ func (r *router) laneFor(key string) *lane {
 	return r.nodes[node]
 }
 
-// suspect has a cluster client look for a failover, as it would had it sent the
+// suspect has a cluster client look for a failover or a moved slot, as it would had it sent the
 // failed commands itself.
 func (r *router) suspect() {
 	if r.cluster != nil && r.tier.ctx.Err() == nil {

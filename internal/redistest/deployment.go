@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -160,12 +159,20 @@ func (d *Deployment) StallReplica() error {
 		primary.ClientKillByFilter(ctx, "TYPE", "replica").Err())
 }
 
-// Failover kills the primary, has Sentinel promote the replica, and brings the
-// old primary back as its replica.
+// Failover kills the first server and has a replica promoted in its place. Under
+// Sentinel the old primary comes back as the new replica; a cluster gets a new node.
 func (d *Deployment) Failover() error {
-	if d.topology != Sentinel {
-		return errors.New("only a Sentinel deployment fails over")
+	switch d.topology {
+	case Sentinel:
+		return d.failOverSentinel()
+	case Cluster:
+		return d.failOverCluster()
+	default:
+		return errors.New("a standalone server cannot fail over")
 	}
+}
+
+func (d *Deployment) failOverSentinel() error {
 	old, next := d.Servers[0], d.Servers[1]
 	old.Kill()
 	err := await("Sentinel to promote the replica", func(ctx context.Context) bool {
@@ -188,85 +195,4 @@ func (d *Deployment) Failover() error {
 		return err
 	}
 	return d.replicate()
-}
-
-const slots = 16384
-
-func (d *Deployment) launchCluster() error {
-	const size = 3
-	ctx := context.Background()
-	for i := range size {
-		if err := d.add("cluster-enabled yes", "cluster-port $BUS", "cluster-allow-replica-migration no"); err != nil {
-			return err
-		}
-		node := d.Servers[i].Admin
-		err := errors.Join(
-			node.Do(ctx, "CLUSTER", "SET-CONFIG-EPOCH", i+1).Err(),
-			node.Do(ctx, "CLUSTER", "ADDSLOTSRANGE", i*slots/size, (i+1)*slots/size-1).Err())
-		for _, other := range d.Servers[:i] {
-			bus := other.Admin.ConfigGet(ctx, "cluster-port").Val()["cluster-port"]
-			err = errors.Join(err, node.Do(ctx, "CLUSTER", "MEET", "127.0.0.1", other.port(), bus).Err())
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return d.AwaitCluster()
-}
-
-// AwaitCluster waits until every node of a cluster serves, as after a restart.
-func (d *Deployment) AwaitCluster() error {
-	return await("the cluster to form", func(ctx context.Context) bool {
-		return !slices.ContainsFunc(d.Servers, func(s *Server) bool {
-			return !strings.Contains(s.Admin.ClusterInfo(ctx).Val(), "cluster_state:ok")
-		})
-	})
-}
-
-// Reshard moves the slots of the given keys, with all that is in them, each to
-// the next node of the cluster, by the steps that redis-cli takes.
-func (d *Deployment) Reshard(keys ...string) error {
-	ctx := context.Background()
-	for _, key := range keys {
-		slot, err := d.Servers[0].Admin.ClusterKeySlot(ctx, key).Result()
-		if err != nil {
-			return err
-		}
-		// Only the owner answers for a key without redirecting.
-		owner := slices.IndexFunc(d.Servers, func(s *Server) bool { return s.Admin.Exists(ctx, key).Err() == nil })
-		if owner < 0 {
-			return fmt.Errorf("no node serves slot %d", slot)
-		}
-		if err := d.moveSlot(ctx, int(slot), owner); err != nil {
-			return fmt.Errorf("moving slot %d: %w", slot, err)
-		}
-	}
-	return nil
-}
-
-func (d *Deployment) moveSlot(ctx context.Context, slot, owner int) error {
-	from, to, third := d.Servers[owner], d.Servers[(owner+1)%3], d.Servers[(owner+2)%3]
-	id := func(s *Server) any { return s.Admin.Do(ctx, "CLUSTER", "MYID").Val() }
-	set := func(on *Server, state string, node *Server) error {
-		return on.Admin.Do(ctx, "CLUSTER", "SETSLOT", slot, state, id(node)).Err()
-	}
-	if err := errors.Join(set(to, "IMPORTING", from), set(from, "MIGRATING", to)); err != nil {
-		return err
-	}
-	for {
-		keys, err := from.Admin.ClusterGetKeysInSlot(ctx, slot, 100).Result()
-		if err != nil {
-			return err
-		}
-		if len(keys) == 0 {
-			return errors.Join(set(to, "NODE", to), set(from, "NODE", to), set(third, "NODE", to))
-		}
-		migrate := []any{"MIGRATE", "127.0.0.1", to.port(), "", 0, 5000, "REPLACE", "KEYS"}
-		for _, key := range keys {
-			migrate = append(migrate, key)
-		}
-		if err := from.Admin.Do(ctx, migrate...).Err(); err != nil {
-			return err
-		}
-	}
 }
