@@ -113,6 +113,23 @@ func TestCacheShortLifeIsNotCutOnTheRealClock(t *testing.T) {
 	}
 }
 
+// Readers race with rewrites of an entry that is always close to its deadline.
+func TestCacheKeyThatIsRewrittenInTimeNeverMisses(t *testing.T) {
+	const life = 10 * time.Millisecond
+	cacheEachKind(t, func(t *testing.T, policy levee.Policy, kind cacheKind) {
+		c := kind.make(t, levee.Config[int, int]{Capacity: 1, Policy: policy, TTL: life})
+		start := time.Now() // on a busy machine a later miss may be right
+		cacheInParallel(func(int) {
+			for i := range 500 {
+				c.Set(0, i)
+				if _, found := c.Get(0); !found && time.Since(start) < life*9/10 {
+					t.Error("a read missed")
+				}
+			}
+		})
+	})
+}
+
 func TestCacheUseRestartsIdleTimeButNotTTL(t *testing.T) {
 	cacheEachPolicy(t, func(t *testing.T, policy levee.Policy) {
 		synctest.Test(t, func(t *testing.T) {
@@ -173,6 +190,30 @@ func TestCacheFreesExpiredEntriesWithNoTraffic(t *testing.T) {
 				synctest.Wait()
 				if want := entries * tenths / 10; expired.Load() != int64(want) || c.Len() != entries-want {
 					t.Fatalf("%d were reported and %d are left; %d have expired", expired.Load(), c.Len(), want)
+				}
+			}
+		})
+	})
+}
+
+// Deletes and rewrites move entries about, and the cache must not lose track of their deadlines.
+func TestCacheFreesExpiredEntriesAmongLastingOnes(t *testing.T) {
+	const lasting, brief, step = 2000, 20, 10 * time.Second
+	cacheEachPolicy(t, func(t *testing.T, policy levee.Policy) {
+		synctest.Test(t, func(t *testing.T) {
+			c := cacheNew(t, levee.Config[int, int]{Capacity: lasting + brief, Policy: policy, TTL: time.Hour})
+			cacheFill(c, 0, lasting)
+			for i := range brief {
+				c.SetTTL(lasting+i, 0, step)
+				c.Delete(i * lasting / brief)
+				c.SetTTL(i*lasting/brief+1, 0, 2*step)
+			}
+			time.Sleep(cacheSweepBound)
+			for _, want := range []int{lasting - brief, lasting - 2*brief} {
+				time.Sleep(step)
+				synctest.Wait()
+				if c.Len() != want {
+					t.Fatalf("%d entries are left; want %d", c.Len(), want)
 				}
 			}
 		})

@@ -183,15 +183,23 @@ func summarize(w workload, rows []row) []string {
 }
 
 func figure(x float64) string {
-	if x < 100 {
+	switch {
+	case x < 1:
+		return fmt.Sprintf("%.2g", x)
+	case x < 100:
 		return fmt.Sprintf("%.1f", x)
+	default:
+		return fmt.Sprintf("%.0f", x)
 	}
-	return fmt.Sprintf("%.0f", x)
 }
 
 func times(ratio float64) string {
-	if ratio == 0 {
+	switch {
+	case ratio == 0:
 		return "-"
+	case ratio < 0.1:
+		return fmt.Sprintf("%.2gx", ratio)
+	default:
+		return fmt.Sprintf("%.2fx", ratio)
 	}
-	return fmt.Sprintf("%.2fx", ratio)
 }
