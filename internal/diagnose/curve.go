@@ -69,12 +69,6 @@ func (c *curve) hitLimit() uint32 {
 	return c.limit
 }
 
-func (c *curve) countHits(present *tally, hits uint64) {
-	if c.listening {
-		present.simulated.heard += hits
-	}
-}
-
 func (c *curve) hit(hash uint32, weight, now int64, present *tally) {
 	if hash < c.hitLimit() {
 		c.credit--

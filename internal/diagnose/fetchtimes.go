@@ -25,7 +25,7 @@ func (m *Monitor[K]) Fetched(began, ended int64) {
 	bucket, _ := slices.BinarySearch(Bounds[:], took)
 
 	m.mu.Lock()
-	w := m.advance(ended)
+	w := m.advance(ended, false)
 	w.fetchTimes.Counts[bucket]++
 	w.fetchTimes.Seconds += float64(took) / float64(second)
 	present := w.timeline.present()

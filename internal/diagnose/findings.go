@@ -38,7 +38,8 @@ func (v *view[K]) stampede() (Finding, bool) {
 
 func (v *view[K]) avalanche() (Finding, bool) {
 	w, f := v.wave, Finding{Kind: Avalanche}
-	if w.samples == 0 || v.now-w.to > hold(w.life) {
+	invalidated := w.dropped > w.keys/2
+	if w.samples == 0 || v.now-w.to > hold(w.life) || invalidated && v.now-w.to > minute {
 		c := v.spread
 		f.Contained = true
 		f.Evidence = fmt.Sprintf("%.0f keys were loaded within %v, so they fell due together; %.0f refreshes were spread over %v.",
@@ -51,6 +52,10 @@ func (v *view[K]) avalanche() (Finding, bool) {
 	jittered := v.Jitter > 0 && (v.MaxFetches > 0 || float64(w.to-w.from) >= v.Jitter*float64(w.life)/2)
 	f.Contained = w.refused == 0 && (jittered || w.refreshed >= w.keys/2)
 	switch {
+	case invalidated:
+		f.Contained = w.refused == 0 && v.MaxFetches > 0
+		f.Evidence += " Most had been invalidated."
+		f.Advice = "Use narrower Tags, or invalidate in smaller batches."
 	case v.Jitter == 0:
 		f.Advice = "Turn Jitter on, so that keys loaded together expire apart."
 	case w.refused > 0:
@@ -61,8 +66,8 @@ func (v *view[K]) avalanche() (Finding, bool) {
 	if w.refused > 0 {
 		f.Evidence += fmt.Sprintf(" %.0f loads were refused.", w.refused)
 	}
-	if v.RefreshAhead == 0 {
-		f.Advice += " Turn RefreshAhead on."
+	if v.RefreshAhead == 0 && !invalidated {
+		f.Advice += " Turn RefreshAhead on, so that they are refetched before they expire."
 	}
 	if v.MaxFetches == 0 {
 		f.Advice += " Set MaxFetches to bound the load on the origin."
@@ -79,8 +84,11 @@ func (v *view[K]) hotKey() (Finding, bool) {
 		k := r.keys[0]
 		f := Finding{Kind: HotKey, Key: v.Text(k.key)}
 		local := ratio(k.hits, k.reads-k.crowded)
-		f.Evidence = fmt.Sprintf("The key %q takes %.0f%% of the reads, %.0f a second, and the next %.1f%%; %.0f%% of its reads are answered in process.",
-			f.Key, 100*r.share(0), perSecond(float64(k.reads), v.now-r.began), 100*r.share(1), 100*local)
+		f.Evidence = fmt.Sprintf("The key %q takes %.0f%% of the reads, %.0f a second; %.0f%% of those are answered in process.",
+			f.Key, 100*r.share(0), perSecond(float64(k.reads), v.now-r.began), 100*local)
+		if n > 1 {
+			f.Evidence += fmt.Sprintf(" It is the hottest of %d keys that stand out.", n)
+		}
 		switch {
 		case local >= 0.9:
 			f.Contained, f.Advice = true, "The in-process cache absorbs it. Keep Capacity and RefreshAhead on, so that it stays there."
@@ -103,7 +111,10 @@ func (v *view[K]) penetration() (Finding, bool) {
 			return Finding{}, false
 		}
 	}
-	spared := t.Negatives + t.Guarded + t.absentFar
+	spared, o := t.spared(), &v.ongoing
+	if ratio(o.spared()+o.absent, o.reads()) < ratio(spared+t.absent, t.reads())/8 {
+		return Finding{}, false
+	}
 	f := Finding{Kind: Penetration, Contained: spared >= 4*t.absent}
 	f.Evidence = fmt.Sprintf("%d of %d reads (%.1f%%) were for keys that do not exist. Negative entries answered %d and the Bloom guard %d; %d reached the origin, %.0f%% of the keys fetched.",
 		spared+t.absent, t.reads(), 100*min(1, ratio(spared+t.absent, t.reads())), t.Negatives+t.absentFar, t.Guarded, t.absent, 100*ratio(t.absent, t.fetched))
@@ -138,7 +149,7 @@ func (v *view[K]) thrashing() (Finding, bool) {
 	const fewest = 100
 	t := &v.lately
 	early := min(float64(t.early), float64(t.Evictions))
-	if early < fewest {
+	if early < fewest || v.ongoing.Evictions == 0 {
 		return Finding{}, false
 	}
 	// Hot keys hit at any size, and absent and new keys at none: judge by the other reads.

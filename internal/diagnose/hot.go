@@ -66,6 +66,8 @@ func (h *hotKeys[K]) newSecond(now int64) {
 		h.now, h.older, h.period = &census[K]{began: now, last: now}, nil, 1
 	case now-c.began >= censusSpan && c.reads >= censusReads || now-c.began >= memory/4:
 		h.now, h.older = &census[K]{began: now, last: now}, c
+	case now-c.began >= 3*censusSpan:
+		h.older = nil // the traffic has thinned, and the past would outweigh it
 	}
 }
 
@@ -158,7 +160,8 @@ func (r *ranking[K]) hot(now int64) int {
 			return n
 		}
 	}
-	if ratio(steady, r.reads) >= large {
+	// With many reads to go by, a lower cliff is no accident.
+	if share := ratio(steady, r.reads); share >= large || share >= 0.2 && steady >= 5*fewestReads && share >= 2.8*r.share(1) {
 		return 1
 	}
 	return 0

@@ -65,6 +65,9 @@ type Flight struct {
 const (
 	second = int64(time.Second)
 	minute = int64(time.Minute)
+
+	// flightsPerLook bounds how late the first evictions are noticed.
+	flightsPerLook = 64
 )
 
 // Monitor watches one loader. It is safe for concurrent use after Init.
@@ -75,6 +78,8 @@ type Monitor[K comparable] struct {
 	mu        sync.Mutex
 	w         *watch[K] // nil until the first event
 	observers []*func(time.Duration)
+
+	_ [64]byte // and this keeps off it what the loader puts next
 }
 
 // gate picks the hits that are worth the mutex.
@@ -113,7 +118,7 @@ func (m *Monitor[K]) Hit(key K, hash uint32, weight int64, n uint64, now int64) 
 	if m.w != nil {
 		period = m.w.hot.period
 	}
-	w := m.advance(now)
+	w := m.advance(now, weight > 0)
 	if drawn < math.MaxUint32/period {
 		w.hot.hit(key, hash, period, now)
 	}
@@ -127,9 +132,11 @@ func (m *Monitor[K]) Hit(key K, hash uint32, weight int64, n uint64, now int64) 
 func (m *Monitor[K]) Landed(key K, f Flight) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	w := m.advance(f.Ended)
+	w := m.advance(f.Ended, false)
 	present := w.timeline.present()
-	present.count(&f)
+	if present.count(&f); present.flights%flightsPerLook == 0 {
+		w.absorb(m.cfg.Totals())
+	}
 	w.hot.landed(key, &f)
 	w.crowds.landed(key, &f, present)
 	w.waves.landed(&f, &w.timeline)
@@ -139,30 +146,37 @@ func (m *Monitor[K]) Landed(key K, f Flight) {
 	m.setGate()
 }
 
-// advance brings the watch up to now.
-func (m *Monitor[K]) advance(now int64) *watch[K] {
+// advance brings the watch up to now. Hit says that the caller is a hit, which
+// the loader has already counted.
+func (m *Monitor[K]) advance(now int64, hit bool) *watch[K] {
 	if m.w == nil {
 		m.w = &watch[K]{hot: hotKeys[K]{period: 1}, waves: newWaves(&m.cfg), curve: newCurve(&m.cfg)}
 	} else if now < m.due.Load() {
 		return m.w
 	}
-	m.tick(now)
-	return m.w
-}
-
-// tick reads the loader's counters. What they gained belongs to the previous
-// tick, since any later hit would have caused one.
-func (m *Monitor[K]) tick(now int64) {
+	// What the counters have gained belongs to the previous tick, since any later
+	// hit would have come here.
 	w, totals := m.w, m.cfg.Totals()
+	if hit && totals.Hits > w.timeline.absorbed.Hits {
+		totals.Hits--
+	}
 	w.waves.mark(now, totals.Hits)
 	if len(w.timeline.seconds) > 0 {
-		w.curve.countHits(w.timeline.present(), w.timeline.absorb(totals))
+		w.absorb(totals)
 	}
 	if w.timeline.open(now) {
 		w.hot.newSecond(now)
 		w.curve.earn(creditPerSecond)
 	}
 	m.due.Store(min(now+w.waves.tick, w.timeline.present().start+second))
+	return w
+}
+
+// absorb adds to the present second what the loader's counters have gained.
+func (w *watch[K]) absorb(totals Totals) {
+	if hits := w.timeline.absorb(totals); w.curve.listening {
+		w.timeline.present().simulated.heard += hits
+	}
 }
 
 // setGate stores only what changed, so that the gate stays in every core's cache.
@@ -172,7 +186,7 @@ func (m *Monitor[K]) setGate() {
 	}
 	c := &m.w.curve
 	if c.wantsHits() != c.listening {
-		c.countHits(m.w.timeline.present(), m.w.timeline.absorb(m.cfg.Totals()))
+		m.w.absorb(m.cfg.Totals())
 		c.listening = !c.listening
 	}
 	if keys := c.hitLimit(); keys != m.keys.Load() {

@@ -73,11 +73,15 @@ type view[K comparable] struct {
 	Keys[K]
 	now int64
 
-	latest, lately, all tally // the last 5 and 30 seconds of traffic, and all that is remembered
-	rankings            [2]ranking[K]
-	crowds              crowds[K]
-	wave                wave
-	spread              cohort
+	// The last 5 and 30 seconds of traffic, or more where it is too thin to judge by.
+	latest, lately tally
+	ongoing        tally // hardly more than the last 30 seconds: a cause absent here has gone
+	all            tally
+
+	rankings [2]ranking[K]
+	crowds   crowds[K]
+	wave     wave
+	spread   cohort
 }
 
 // Report judges the traffic up to now.
@@ -114,9 +118,11 @@ func (m *Monitor[K]) look(v *view[K]) []Second {
 	if w == nil {
 		return nil
 	}
-	w.curve.countHits(w.timeline.present(), w.timeline.absorb(m.cfg.Totals()))
+	w.absorb(m.cfg.Totals())
 	if v.now-w.timeline.present().start <= minute {
-		v.latest, v.lately = w.timeline.recent(5*second), w.timeline.recent(30*second)
+		const enough = 2000
+		v.latest, v.lately = w.timeline.recent(5*second, enough), w.timeline.recent(30*second, enough)
+		v.ongoing = w.timeline.recent(30*second, enough/10)
 		v.rankings = [2]ranking[K]{rank(w.hot.now, w.hot.older), rank(w.hot.now)}
 	}
 	v.wave, v.spread = w.waves.wave, w.waves.spread

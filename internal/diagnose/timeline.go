@@ -40,6 +40,9 @@ func (t *tally) answered() uint64 { return t.Hits + t.Negatives + t.Guarded }
 
 func (t *tally) reads() uint64 { return t.answered() + t.waits }
 
+// spared returns the reads of absent keys that the origin never saw.
+func (t *tally) spared() uint64 { return t.Negatives + t.Guarded + t.absentFar }
+
 // extend adds the earlier tally e to t.
 func (t *tally) extend(e *tally) {
 	t.start = e.start
@@ -93,10 +96,9 @@ func (l *timeline) open(now int64) bool {
 	return true
 }
 
-// recent sums the latest span of traffic, reaching further back if that is too
-// thin to judge by.
-func (l *timeline) recent(span int64) tally {
-	const enough, furthest = 2000, 5 * minute
+// recent sums the latest span of traffic, reaching further back for enough reads.
+func (l *timeline) recent(span int64, enough uint64) tally {
+	const furthest = 5 * minute
 	var sum tally
 	for i := len(l.seconds) - 1; i >= 0; i-- {
 		age := l.present().start - l.seconds[i].start

@@ -38,8 +38,10 @@ type wave struct {
 	ages      float64 // summed over the keys
 	refreshed float64 // keys that nobody waited for
 	refused   float64
+	dropped   float64 // keys that were invalidated, and had not expired
 	life      int64
 	surge     float64 // the pace as a multiple of the steady one
+	excess    float64 // the ages beyond what a wave needs, which is greatest as it ends
 }
 
 // cohort is the keys loaded within an eighth of their life.
@@ -79,7 +81,9 @@ func (w *waves) landed(f *Flight, line *timeline) {
 	}
 	if f.Outcome == Refused {
 		w.run.refused += w.fills.scale()
-		w.wave.refused += w.fills.scale()
+		if f.Began-w.wave.to < w.wave.life/8 {
+			w.wave.refused += w.fills.scale()
+		}
 	}
 	if f.Outcome != Found || f.Expires <= f.Began {
 		return
@@ -116,6 +120,8 @@ func (w *waves) refetched(f *Flight, last fill, scale float64, line *timeline) {
 		// Refreshes come in the latter part of a life, so at up to twice the steady pace.
 		age /= 2
 		r.refreshed += scale
+	} else if f.Ended < last.expires {
+		r.dropped += scale
 	}
 	r.from, r.to, r.life = min(r.from, f.Began), max(r.to, f.Began), last.life()
 	r.samples++
@@ -128,11 +134,12 @@ func (w *waves) refetched(f *Flight, last fill, scale float64, line *timeline) {
 	// Where hits rose with the refetches, the traffic itself came in a burst.
 	span := float64(max(r.to-r.from, w.tick))
 	if hits := float64(w.totals().Hits - r.hits); hits > r.keys {
-		all := line.recent(min(r.life, memory))
+		all := line.recent(r.life, 0)
 		span = max(span, hits/float64(max(1, all.Hits))*float64(f.Ended-all.start))
 	}
 	chance := 4 / math.Sqrt(float64(r.samples))
-	if r.surge = r.ages / (inUse * span); r.surge >= surge*(1+chance) {
+	r.surge, r.excess = r.ages/(inUse*span), r.ages-surge*inUse*span
+	if r.surge >= surge*(1+chance) && (r.from > w.wave.to || r.excess > w.wave.excess) {
 		w.wave = *r
 	}
 }
