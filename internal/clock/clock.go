@@ -40,11 +40,16 @@ type Clock struct {
 // Start makes the present time 0.
 func (c *Clock) Start() {
 	c.start = time.Now()
-	// In a synctest bubble an hour passes in no cycles. Its times are told
-	// apart by their lack of a monotonic reading, which Round(0) strips.
-	if bubble := c.start == c.start.Round(0); hasCycles && !bubble { //nolint:staticcheck // Equal ignores that reading
+	// In a synctest bubble an hour passes in no cycles.
+	if hasCycles && !c.InBubble() {
 		c.window = window
 	}
+}
+
+// InBubble reports whether the clock was started in a testing/synctest bubble,
+// whose times lack the monotonic reading that Round(0) strips.
+func (c *Clock) InBubble() bool {
+	return c.start == c.start.Round(0) //nolint:staticcheck // Equal ignores that reading
 }
 
 // Now returns the exact time.

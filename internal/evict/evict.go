@@ -62,3 +62,10 @@ func New(kind Kind, marks *Marks) Policy {
 		return newAdaptive(marks)
 	}
 }
+
+// Reordering is a Policy that must hear of every use.
+type Reordering interface {
+	Policy
+	// UseAll is Use for each slot in turn.
+	UseAll(slots []uint32)
+}

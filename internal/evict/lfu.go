@@ -77,3 +77,9 @@ func (p *lfu) leave(slot uint32) {
 		p.free = append(p.free, id)
 	}
 }
+
+func (p *lfu) UseAll(slots []uint32) {
+	for _, slot := range slots {
+		p.Use(slot)
+	}
+}

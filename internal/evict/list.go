@@ -98,20 +98,27 @@ func (p *fifo) Replace(slot, _, _ uint32, _ int64) { p.move(slot, p.last) }
 // lru is a fifo in which a use sends the entry to the back.
 type lru struct{ fifo }
 
-// Use is move(slot, p.last) with no calls, since every hit pays for it.
-func (p *lru) Use(slot uint32) {
-	if slot == p.last {
-		return
+func (p *lru) Use(slot uint32) { p.move(slot, p.last) }
+
+// UseAll has no call in its loop, since every hit pays for a turn of it.
+func (p *lru) UseAll(slots []uint32) {
+	links, last := p.links, p.last
+	back := links.At(last)
+	for _, slot := range slots {
+		if slot == last {
+			continue
+		}
+		at := links.At(slot)
+		if at.prev == None {
+			p.first = at.next
+		} else {
+			links.At(at.prev).next = at.next
+		}
+		links.At(at.next).prev = at.prev
+		back.next, at.prev = slot, last
+		back, last = at, slot
 	}
-	at := p.links.At(slot)
-	if at.prev == None {
-		p.first = at.next
-	} else {
-		p.links.At(at.prev).next = at.next
-	}
-	p.links.At(at.next).prev = at.prev
-	p.links.At(p.last).next = slot
-	*at, p.last = link{p.last, None}, slot
+	back.next, p.last = None, last
 }
 
 // lifo evicts the newest entry.

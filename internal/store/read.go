@@ -34,7 +34,7 @@ func (s *Store[K, V]) Get(k K) (v V, ok bool) {
 	default:
 		return s.got(t.Probe(k, t.Hash(k)), horizon)
 	}
-	if e.Deadline.Load() <= horizon || !s.Heard(e) {
+	if e.Deadline.Load() <= horizon || !s.Heard(e) && !s.use(e) {
 		return s.got(e, horizon)
 	}
 	s.counts.Add(Hits, 1)
@@ -103,6 +103,9 @@ func (s *Store[K, V]) use(e *Entry[K, V]) bool {
 	}
 	s.mu.Lock()
 	held := !e.Dead() && s.queueUse(e)
+	if s.used == uint32(len(s.uses)) {
+		s.applyUses()
+	}
 	s.mu.Unlock()
 	return held
 }
@@ -113,16 +116,12 @@ func (s *Store[K, V]) queueUse(e *Entry[K, V]) bool {
 		return false
 	}
 	s.uses[s.used] = e.Slot()
-	if s.used++; s.used == len(s.uses) {
-		s.applyUses()
-	}
+	s.used++
 	return true
 }
 
 func (s *Store[K, V]) applyUses() {
-	for _, slot := range s.uses[:s.used] {
-		s.policy.Use(slot)
-	}
+	s.policy.(evict.Reordering).UseAll(s.uses[:s.used])
 	s.used = 0
 }
 

@@ -67,7 +67,9 @@ func (s *Store[K, V]) inBatches(step func(*Gone[K, V]) bool) {
 			}
 			s.mu.Unlock()
 			s.Notify(&gone)
-			runtime.Gosched()
+			if more {
+				runtime.Gosched()
+			}
 		}
 	})
 }
@@ -76,21 +78,28 @@ func (s *Store[K, V]) inBatches(step func(*Gone[K, V]) bool) {
 // be any, and otherwise evicts one that is not in slot spare.
 func (s *Store[K, V]) free(spare uint32, gone *Gone[K, V]) {
 	if !s.reap(gone) {
-		s.drop(s.lockAt(s.policy.Victim(spare)), Evicted, gone)
+		victim := s.policy.Victim(spare)
+		s.unlink(victim, nil, Evicted, gone)
+		s.vacate(victim, Evicted)
 	}
 }
 
-// unlink takes a locked entry out of the table, and leaves its slot to the caller.
-func (s *Store[K, V]) unlink(e *Entry[K, V], cause Cause, gone *Gone[K, V]) {
-	s.weight -= s.weightOf(e.Slot())
-	s.table.Remove(e, *s.hashes.At(e.Slot()))
-	s.record(e, cause, gone)
+// drop removes a locked entry.
+func (s *Store[K, V]) drop(e *Entry[K, V], cause Cause, gone *Gone[K, V]) {
+	s.unlink(e.Slot(), e, cause, gone)
+	s.vacate(e.Slot(), cause)
 }
 
-// drop removes a locked entry, and moves the last one into its slot.
-func (s *Store[K, V]) drop(e *Entry[K, V], cause Cause, gone *Gone[K, V]) {
-	s.unlink(e, cause, gone)
-	slot, last := e.Slot(), s.hashes.Len()-1
+// unlink takes the entry in slot out of the table, and leaves the slot to the
+// caller. If the caller has locked the entry, it passes it as held.
+func (s *Store[K, V]) unlink(slot uint32, held *Entry[K, V], cause Cause, gone *Gone[K, V]) {
+	s.weight -= s.weightOf(slot)
+	s.record(s.table.Remove(*s.hashes.At(slot), slot, held), cause, gone)
+}
+
+// vacate gives up a slot whose entry is unlinked, by moving the last entry into it.
+func (s *Store[K, V]) vacate(slot uint32, cause Cause) {
+	last := s.hashes.Len() - 1
 	if slot != last {
 		moved := s.lockAt(last)
 		s.deadlines.Note(slot, moved.Deadline.Load())

@@ -63,10 +63,15 @@ type Store[K comparable, V any] struct {
 	Clock    clock.Clock
 	counts   counter.Set
 
-	mu       sync.Mutex
+	mu    sync.Mutex
+	stamp uint32 // of an entry just placed; if ordered, it counts the calls of Clear
+	// Uses wait here until the policy is next consulted. Moving many entries in
+	// a row lets their cache misses overlap.
+	used uint32
+	uses [64]uint32
+
 	capacity int64
 	contents
-	stamp   uint32 // of an entry just placed; if ordered, it counts the calls of Clear
 	timer   *time.Timer
 	sweepAt int64 // when the timer fires, or clock.Never
 }
@@ -78,11 +83,6 @@ type contents struct {
 	hashes    column.Column[uint32] // with its slot, an entry's hash finds it in the table
 	weights   column.Column[int64]  // empty unless weighted
 	deadlines expiry.Index
-
-	// Uses wait here until the policy is next consulted. Moving many entries in
-	// a row lets their cache misses overlap.
-	used int
-	uses [64]uint32
 }
 
 // New returns an empty Store.

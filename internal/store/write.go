@@ -81,8 +81,8 @@ func (s *Store[K, V]) overwrite(old *Entry[K, V], k K, hash uint32, v V, ttl tim
 		done = s.swap(old, k, hash, v, ttl)
 	}
 	if s.ordered {
-		if done {
-			s.queueUse(old)
+		if done && s.queueUse(old) && s.used == uint32(len(s.uses)) {
+			s.applyUses()
 		}
 		s.mu.Unlock()
 	}
@@ -191,28 +191,9 @@ func (s *Store[K, V]) write(old *Entry[K, V], k K, hash uint32, e *Entry[K, V], 
 	return true
 }
 
-// insert makes room for e and adds it. It takes the last victim's slot, so that
-// in a full cache no other entry moves.
+// insert makes room for e and adds it.
 func (s *Store[K, V]) insert(e *Entry[K, V], hash uint32, weight int64, gone *Gone[K, V]) {
-	slot := evict.None
-	for weight > s.capacity-s.weight || s.hashes.Len() == table.MaxSlots {
-		if s.reap(gone) {
-			continue
-		}
-		victim := s.lockAt(s.policy.Victim(evict.None))
-		if weight-s.weightOf(victim.Slot()) > s.capacity-s.weight {
-			s.drop(victim, Evicted, gone)
-			continue
-		}
-		slot = victim.Slot()
-		s.unlink(victim, Evicted, gone)
-		s.policy.Replace(slot, *s.hashes.At(slot), hash, weight)
-		*s.hashes.At(slot) = hash
-		if s.weighted {
-			*s.weights.At(slot) = weight
-		}
-		break
-	}
+	slot := s.makeRoom(weight, gone)
 	if slot == evict.None {
 		slot = s.hashes.Len()
 		s.policy.Add(hash, weight)
@@ -220,8 +201,31 @@ func (s *Store[K, V]) insert(e *Entry[K, V], hash uint32, weight int64, gone *Go
 		if s.weighted {
 			s.weights.Push(weight)
 		}
+	} else {
+		old := s.hashes.At(slot)
+		s.policy.Replace(slot, *old, hash, weight)
+		*old = hash
+		if s.weighted {
+			*s.weights.At(slot) = weight
+		}
 	}
 	s.weight += weight
 	e.Place(slot, s.stamp)
 	s.table.Insert(e, hash)
+}
+
+// makeRoom frees enough for one more entry. If it evicted last, it returns that
+// victim's slot for the new entry, so that in a full cache no other entry moves.
+func (s *Store[K, V]) makeRoom(weight int64, gone *Gone[K, V]) uint32 {
+	for weight > s.capacity-s.weight || s.hashes.Len() == table.MaxSlots {
+		if s.deadlines.Earliest() != clock.Never && s.reap(gone) {
+			continue
+		}
+		victim := s.policy.Victim(evict.None)
+		if s.unlink(victim, nil, Evicted, gone); weight <= s.capacity-s.weight {
+			return victim
+		}
+		s.vacate(victim, Evicted)
+	}
+	return evict.None
 }

@@ -3,7 +3,6 @@ package table
 import (
 	"runtime"
 	"sync/atomic"
-	"time"
 )
 
 // MaxSlots is the most entries that a table can hold.
@@ -77,9 +76,7 @@ func (e *Entry[K, V]) Wait() bool {
 		switch state := e.state.Load(); {
 		case state&locked == 0:
 			return state&dead == 0
-		case tries > 1000:
-			time.Sleep(50 * time.Microsecond)
-		case tries > 100:
+		case tries > 100: // not Sleep, which under a mutex stops a synctest bubble's clock
 			runtime.Gosched()
 		}
 	}

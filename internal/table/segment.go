@@ -11,6 +11,7 @@ const (
 	// page, so that each bucket is one cache line.
 	bucketBits = 9
 	maxBuckets = 1 << bucketBits
+	smallDepth = 5 // a table of 1 MB
 
 	lowBits      = 0x00_01010101010101
 	highBits     = 0x00_80808080808080
@@ -50,12 +51,19 @@ func newSegment[K comparable, V any](buckets int, depth uint8) *segment[K, V] {
 	return &segment[K, V]{buckets: make([]bucket[K, V], buckets), depth: depth}
 }
 
-// limit is three quarters of the cells, past which probes grow long.
-func (s *segment[K, V]) limit() int { return len(s.buckets) * cells * 3 / 4 }
+// limit is the count at which the segment grows. Probes are longer, and harder
+// to predict, the fuller it is. That is most of a lookup in a table that fits
+// the processor's caches, and memory matters only in one that does not.
+func (s *segment[K, V]) limit() int {
+	if s.depth < smallDepth {
+		return len(s.buckets) * cells / 2
+	}
+	return len(s.buckets) * cells * 3 / 4
+}
 
 // probe returns the bucket that hash tries at that step.
 func (s *segment[K, V]) probe(hash uint32, step int) *bucket[K, V] {
-	return &s.buckets[(int(hash)+step*(step+1)/2)&(len(s.buckets)-1)]
+	return &s.buckets[(int(hash)+step*(step+1)>>1)&(len(s.buckets)-1)]
 }
 
 func (s *segment[K, V]) insert(e *Entry[K, V], hash uint32) {
@@ -77,8 +85,8 @@ func (s *segment[K, V]) insert(e *Entry[K, V], hash uint32) {
 
 // locate finds the entry with that hash and slot, or returns nil.
 func (s *segment[K, V]) locate(hash, slot uint32) (e *Entry[K, V], step, cell int) {
-	for step := range s.buckets {
-		b := s.probe(hash, step)
+	for i, step := int(hash), 0; step < len(s.buckets); i, step = i+step+1, step+1 {
+		b := &s.buckets[i&(len(s.buckets)-1)]
 		control := b.control.Load()
 		for m := matches(control, hash); m != 0; m &= m - 1 {
 			cell := firstCell(m)
@@ -93,9 +101,9 @@ func (s *segment[K, V]) locate(hash, slot uint32) (e *Entry[K, V], step, cell in
 	return nil, 0, 0
 }
 
-func (s *segment[K, V]) remove(e *Entry[K, V], hash uint32) {
+// remove empties a cell that locate returned.
+func (s *segment[K, V]) remove(hash uint32, steps, cell int) {
 	s.count--
-	_, steps, cell := s.locate(hash, e.Slot())
 	b := s.probe(hash, steps)
 	b.control.Store(b.control.Load() &^ (0xff << (8 * cell)))
 	b.entries[cell].Store(nil)

@@ -85,14 +85,21 @@ func (t *Table[K, V]) Replace(old, e *Entry[K, V], hash uint32) bool {
 	return true
 }
 
-// Remove takes out a locked entry and kills it.
-func (t *Table[K, V]) Remove(e *Entry[K, V], hash uint32) {
+// Remove takes out the entry with that hash and slot, which must be in the
+// table, and kills it. If the caller has locked it, it passes it as held.
+func (t *Table[K, V]) Remove(hash, slot uint32, held *Entry[K, V]) *Entry[K, V] {
 	s := t.directory.Load().segment(hash)
-	s.remove(e, hash)
+	e, step, cell := s.locate(hash, slot)
+	for e != held && !e.TryLock() {
+		e.Wait()
+		e, _, _ = s.locate(hash, slot)
+	}
+	s.remove(hash, step, cell)
 	e.kill()
-	if s.count < s.limit()/8 {
+	if s.count < len(s.buckets)/2 {
 		t.shrink(s, hash)
 	}
+	return e
 }
 
 // Clear empties the table. Without any lock, the caller may then range over
@@ -165,7 +172,7 @@ func (t *Table[K, V]) shrink(s *segment[K, V], hash uint32) {
 		return
 	}
 	twin := t.directory.Load().segment(hash ^ 1<<(32-s.depth))
-	if twin.depth == s.depth && twin.count < twin.limit()/4 {
+	if twin.depth == s.depth && twin.count < maxBuckets {
 		t.rebuild(newSegment[K, V](maxBuckets, s.depth-1), hash, s, twin)
 	}
 }

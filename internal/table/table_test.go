@@ -23,8 +23,7 @@ func put[K comparable, V any](table *Table[K, V], k K, v V, slot int) *Entry[K, 
 }
 
 func remove[K comparable, V any](table *Table[K, V], e *Entry[K, V]) {
-	e.Lock()
-	table.Remove(e, table.Hash(e.key))
+	table.Remove(table.Hash(e.key), e.Slot(), nil)
 }
 
 func TestGrowsAndShrinksLikeAMap(t *testing.T) {
