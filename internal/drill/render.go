@@ -69,20 +69,15 @@ func (t *tally) String() string {
 // drawChart draws bars in eighths of a line. Any load at all shows.
 func drawChart(counts []int, top int) string {
 	bars := []rune(" ▁▂▃▄▅▆▇█")
+	labels := [chartHeight]string{0: "0", chartHeight - 1: comma(top)}
 	var chart strings.Builder
 	for line := chartHeight - 1; line >= 0; line-- {
-		label := ""
-		if line == chartHeight-1 {
-			label = comma(top)
-		} else if line == 0 {
-			label = "0"
-		}
 		row := make([]rune, len(counts))
 		for i, count := range counts {
 			eighths := (count*8*chartHeight + top - 1) / top
 			row[i] = bars[min(max(eighths-8*line, 0), 8)]
 		}
-		fmt.Fprintf(&chart, "%7s │%s\n", label, strings.TrimRight(string(row), " "))
+		fmt.Fprintf(&chart, "%7s │%s\n", labels[line], strings.TrimRight(string(row), " "))
 	}
 	return chart.String()
 }

@@ -60,13 +60,16 @@ type traffic func(context.Context, loadFunc) *tally
 func crowd(readers int, key string) traffic {
 	return func(ctx context.Context, load loadFunc) *tally {
 		reads, release := new(tally), make(chan struct{})
-		var group sync.WaitGroup
+		var ready, group sync.WaitGroup
+		ready.Add(readers)
 		for range readers {
 			group.Go(func() {
+				ready.Done()
 				<-release
 				reads.read(ctx, load, key)
 			})
 		}
+		ready.Wait()
 		reads.began = time.Now()
 		close(release)
 		group.Wait()

@@ -1,12 +1,15 @@
 package sim
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/levee/levee/internal/trace"
 )
@@ -29,46 +32,52 @@ type Recording struct {
 
 	sizes   []int64 // the last known of each key, if the trace has sizes
 	batches spool
+	encoded []byte // reused by add
+}
+
+// parsed is a batch of requests whose keys are not yet numbered.
+type parsed struct {
+	digests []digest
+	sizes   []int64
 }
 
 // Record reads a trace. It adds the requests read to done as it goes. The caller
 // closes the result.
 func Record(src io.Reader, opts trace.Options, done *atomic.Int64) (*Recording, error) {
 	rec := &Recording{}
-	keys := newKeyNumbers()
-	var (
-		digests []digest
-		sizes   []int64
-		encoded []byte
-	)
-	// Keys are looked up a batch at a time, which lets the processor overlap the misses.
-	flush := func() error {
-		encoded = encoded[:0]
-		for i, d := range digests {
-			key := keys.number(d)
-			encoded = binary.LittleEndian.AppendUint32(encoded, key)
-			encoded = binary.AppendUvarint(encoded, uint64(rec.sizeOf(key, sizes[i])))
-		}
-		rec.Requests += int64(len(digests))
-		done.Add(int64(len(digests)))
-		digests, sizes = digests[:0], sizes[:0]
-		if rec.Requests > maxRequests {
-			return fmt.Errorf("the trace is past the limit of %d requests", maxRequests)
-		}
-		return rec.batches.add(encoded)
-	}
 
-	var err error
-	rec.Summary, err = trace.Read(src, opts, func(key []byte, size int64) error {
-		digests, sizes = append(digests, keys.digest(key)), append(sizes, size)
-		if len(digests) < batchSize {
-			return nil
-		}
-		return flush()
+	// One core parses while another numbers the keys.
+	keys, batches := newKeyNumbers(), make(chan parsed, 16)
+	group, failed := errgroup.WithContext(context.Background())
+	group.Go(func() (err error) {
+		defer close(batches)
+		rec.Summary, err = parse(src, opts, keys, func(batch parsed) error {
+			select {
+			case batches <- batch:
+				return nil
+			case <-failed.Done():
+				return failed.Err()
+			}
+		})
+		return err
 	})
-	if err == nil {
-		err = flush()
-	}
+	group.Go(func() error {
+		var requests []request
+		for batch := range batches {
+			requests = requests[:0]
+			for i, d := range batch.digests { // a tight loop lets the processor overlap the cache misses
+				key := keys.number(d)
+				requests = append(requests, request{key, rec.sizeOf(key, batch.sizes[i])})
+			}
+			if err := rec.add(requests); err != nil {
+				return err
+			}
+			done.Add(int64(len(requests)))
+		}
+		return nil
+	})
+
+	err := group.Wait()
 	if err == nil && rec.Requests == 0 {
 		err = errors.New("the trace is empty: it has no requests")
 		if rec.NotReads > 0 {
@@ -80,6 +89,34 @@ func Record(src io.Reader, opts trace.Options, done *atomic.Int64) (*Recording, 
 	}
 	rec.Distinct = int64(keys.count)
 	return rec, nil
+}
+
+func parse(src io.Reader, opts trace.Options, keys *keyNumbers, send func(parsed) error) (trace.Summary, error) {
+	var batch parsed
+	summary, err := trace.Read(src, opts, func(key []byte, size int64) (err error) {
+		if len(batch.digests) == cap(batch.digests) {
+			err = send(batch)
+			batch = parsed{make([]digest, 0, batchSize), make([]int64, 0, batchSize)}
+		}
+		batch.digests, batch.sizes = append(batch.digests, keys.digest(key)), append(batch.sizes, size)
+		return err
+	})
+	if err != nil {
+		return summary, err
+	}
+	return summary, send(batch)
+}
+
+func (rec *Recording) add(batch []request) error {
+	if rec.Requests += int64(len(batch)); rec.Requests > maxRequests {
+		return fmt.Errorf("the trace is past the limit of %d requests", maxRequests)
+	}
+	rec.encoded = rec.encoded[:0]
+	for _, r := range batch {
+		rec.encoded = binary.LittleEndian.AppendUint32(rec.encoded, r.key)
+		rec.encoded = binary.AppendUvarint(rec.encoded, uint64(r.size))
+	}
+	return rec.batches.add(rec.encoded)
 }
 
 // sizeOf gives a request with no size, such as one answered with 304, the last
