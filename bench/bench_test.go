@@ -9,10 +9,25 @@ import (
 	"time"
 )
 
-func TestEveryWorkloadRuns(t *testing.T) {
+// This comes first, while the heap has no other test's caches to free.
+func TestMemoryOfAKnownLayout(t *testing.T) {
+	s := &session{peers: []string{"phuslu"}, rounds: 1, progress: io.Discard}
+	jobs, err := selectJobs("default", plan{workloads: "memory,empty", sizes: "50k"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.run(jobs)
+	// phuslu/lru allocates everything at the start.
+	each, empty := s.rows["memory"][0].samples["phuslu"].cost, s.rows["empty"][0].samples["phuslu"].cost
+	if each < 16 || math.Abs(each*50_000/empty-1) > 0.1 {
+		t.Errorf("it takes %v bytes an entry when full, and %v bytes when empty", each, empty)
+	}
+}
+
+func TestEveryTimedWorkloadRuns(t *testing.T) {
 	s := &session{rounds: 1, turnLength: time.Microsecond, progress: io.Discard}
 	quick := slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool {
-		return testing.Short() && (w.tier || w.options == lapsing)
+		return testing.Short() && (w.tier || w.options == lapsing) || w.isMemory()
 	})
 	s.run([]job{{shape{"string", "word", "none", "adaptive", 1000}, quick, []int{2}}})
 	for _, w := range quick {

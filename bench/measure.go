@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"math"
 	"os"
 	"runtime"
 	"runtime/pprof"
@@ -96,12 +97,21 @@ func (f *feed[K]) run(goroutines int, duration time.Duration, step func([]K) (hi
 	return int(f.dealt.Load() - first), int(totalHits.Load())
 }
 
+// liveHeap collects until the heap stops shrinking: a cache that was closed goes
+// only once its goroutines have ended and its cleanups have run.
 func liveHeap() float64 {
-	runtime.GC()
-	runtime.GC() // what finalizers and pools held through the first
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
+	least := uint64(math.MaxUint64)
+	for steady := 0; steady < 2; steady++ {
+		time.Sleep(5 * time.Millisecond)
+		runtime.GC()
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		if stats.HeapAlloc+1<<10 < least {
+			steady = -1
+		}
+		least = min(least, stats.HeapAlloc)
+	}
+	return float64(least)
 }
 
 // readyHeap collects garbage and leaves, for so much work, free memory that the system has already

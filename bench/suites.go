@@ -23,11 +23,11 @@ const (
 
 var suites = map[string][]plan{
 	"default": {
+		{workloads: "memory,empty", sizes: "1M"}, // first, on a heap with nothing left to free
 		{workloads: "hits,lru-hits,mix,ttl-hits,churn,lru-churn,load-hits", keys: "uint64,string", values: "word,struct", sizes: "10k,1M"},
 		{workloads: "load-many,load-miss", keys: "uint64,string", values: "word,struct"},
 		{workloads: "tier-hits", keys: "string", values: "profile"},
 		{workloads: "shared-hits", keys: "string", values: "profile", goroutines: "64"},
-		{workloads: "memory,empty", sizes: "1M"},
 	},
 	// One axis varies at a time: the full product would take hours.
 	"ops": {
