@@ -57,6 +57,7 @@ type Store[K comparable, V any] struct {
 	ordered  bool        // a use changes the policy's order, under the mutex
 	everyUse uint64      // all ones if ordered, so that every entry is behind the hand
 	timed    atomic.Bool // some entry has had a deadline that a hit need not move
+	uniform  bool        // no weight or idle limit has to change with a value
 	weighted bool
 	idle     time.Duration
 	onRemove func(K, V, Cause)
@@ -98,6 +99,7 @@ func (s *Store[K, V]) Init(config Config[K, V]) {
 	s.Clock.Start()
 	s.kind, s.ordered = config.Policy, config.Policy == evict.LRU || config.Policy == evict.LFU
 	s.weighted, s.idle, s.onRemove = config.Weighted, config.IdleTTL, config.OnRemove
+	s.uniform = !s.weighted && s.idle == 0
 	if s.ordered {
 		s.everyUse = math.MaxUint64
 	}

@@ -15,7 +15,7 @@ const Forever = time.Duration(math.MaxInt64)
 // Set stores v for ttl. If it cannot, it removes k and returns false.
 func (s *Store[K, V]) Set(k K, v V, weight int64, ttl time.Duration) bool {
 	old, hash := s.table.Find(k)
-	if old != nil && !s.weighted && s.idle == 0 && s.overwrite(old, k, hash, v, ttl) {
+	if old != nil && s.uniform && s.overwrite(old, k, hash, v, ttl) {
 		return true
 	}
 	var gone Gone[K, V]
@@ -38,47 +38,52 @@ func (s *Store[K, V]) Put(k K, v V, weight, deadline int64, gone *Gone[K, V]) bo
 }
 
 // Update stores or deletes k as change says, atomically, and returns what k then holds.
-func (s *Store[K, V]) Update(k K, ttl time.Duration, change func(old V, found bool) (v V, weight int64, keep bool)) (V, bool) {
-	hash := s.table.Hash(k)
+func (s *Store[K, V]) Update(k K, ttl time.Duration, change func(old V, found bool) (v V, weight int64, keep bool)) (none V, _ bool) {
+	_, hash := s.table.Find(k) // so that the cache misses come before the lock
 	var gone Gone[K, V]
-	var v, none V
-	var old *Entry[K, V]
+	var changing *Entry[K, V]
 	s.lock()
 	defer func() {
-		if old != nil { // change panicked
-			old.Unlock()
+		if changing != nil { // change panicked
+			changing.Unlock()
 		}
 		s.mu.Unlock()
 		s.Notify(&gone)
 	}()
-	if old = s.claim(k, hash, &gone); old != nil {
+	var v V
+	old := s.claim(k, hash, &gone)
+	if changing = old; old != nil {
 		v = old.Value()
 	}
 	v, weight, keep := change(v, old != nil)
-	claimed := old
-	old = nil
-	if keep && s.write(claimed, k, hash, s.newEntry(k, v, ttl), weight, &gone) {
-		return v, true
+	changing = nil
+	switch {
+	case !keep:
+		if old != nil {
+			s.drop(old, Deleted, &gone)
+		}
+		return none, false
+	case old != nil && s.uniform && s.onRemove == nil && s.swap(old, k, hash, v, ttl):
+		s.policy.Use(old.Slot())
+	case !s.write(old, k, hash, s.newEntry(k, v, ttl), weight, &gone):
+		return none, false
 	}
-	if !keep && claimed != nil {
-		s.drop(claimed, Deleted, &gone)
-	}
-	return none, false
+	return v, true
 }
 
-// overwrite replaces old's value if that changes nothing that the expiry index
-// knows, and reports whether it did.
-func (s *Store[K, V]) overwrite(old *Entry[K, V], k K, hash uint32, v V, ttl time.Duration) bool {
+// overwrite replaces old's value if swap can, and reports whether it did.
+func (s *Store[K, V]) overwrite(old *Entry[K, V], k K, hash uint32, v V, ttl time.Duration) (done bool) {
 	if s.ordered {
 		s.mu.Lock()
 	} else {
 		s.Use(old)
 	}
 	var previous V
-	done := old.TryLock()
-	if done {
+	if old.TryLock() {
 		previous = old.Value()
-		done = s.swap(old, k, hash, v, ttl)
+		if done = s.swap(old, k, hash, v, ttl); !done {
+			old.Unlock()
+		}
 	}
 	if s.ordered {
 		if done && s.queueUse(old) && s.used == uint32(len(s.uses)) {
@@ -86,23 +91,20 @@ func (s *Store[K, V]) overwrite(old *Entry[K, V], k K, hash uint32, v V, ttl tim
 		}
 		s.mu.Unlock()
 	}
-	if done {
-		s.counts.Add(Sets, 1)
-		if s.onRemove != nil {
-			s.onRemove(k, previous, Replaced)
-		}
+	if done && s.onRemove != nil {
+		s.onRemove(k, previous, Replaced)
 	}
 	return done
 }
 
-// swap does overwrite's work on an entry that is locked, and unlocks it.
+// swap replaces the value of a locked entry and unlocks it, if that changes
+// nothing that the mutex guards. Otherwise it returns false and keeps the lock.
 func (s *Store[K, V]) swap(old *Entry[K, V], k K, hash uint32, v V, ttl time.Duration) bool {
 	was, deadline := old.Deadline.Load(), int64(clock.Never)
 	if was != clock.Never || ttl != Forever {
 		// The time is read under the lock: see alive.
 		horizon := s.Clock.Horizon()
 		if deadline = s.Clock.Deadline(horizon, ttl); was <= horizon || deadline < was {
-			old.Unlock()
 			return false
 		}
 	}
@@ -112,15 +114,14 @@ func (s *Store[K, V]) swap(old *Entry[K, V], k K, hash uint32, v V, ttl time.Dur
 			old.Deadline.Store(deadline)
 		}
 		old.Unlock()
-		return true
+	} else {
+		e := s.table.NewEntry(k, v)
+		if e.Deadline.Store(deadline); !s.table.Replace(old, e, hash) {
+			return false
+		}
 	}
-	e := s.table.NewEntry(k, v)
-	e.Deadline.Store(deadline)
-	if s.table.Replace(old, e, hash) {
-		return true
-	}
-	old.Unlock()
-	return false
+	s.counts.Add(Sets, 1)
+	return true
 }
 
 // newEntry makes an entry that lives for ttl, or nil if ttl is already over.
