@@ -9,6 +9,7 @@ import (
 
 	"github.com/levee/levee/internal/clock"
 	"github.com/levee/levee/internal/counter"
+	"github.com/levee/levee/internal/crew"
 	"github.com/levee/levee/internal/deadline"
 	"github.com/levee/levee/internal/diagnose"
 	"github.com/levee/levee/internal/evict"
@@ -46,10 +47,11 @@ type Loader[K comparable, V any] struct {
 	fleet   *fleet.Fleet
 	cfg     LoaderConfig[K, V] // resolved
 
-	absences  store.Store[K, *record[K]] // the negative entries
+	absences  store.Store[K, item[K, V]] // the negative entries; a type of their own would slow every build
 	guard     *guard.Guard
 	slots     *slots.Pool
 	deadlines *deadline.List[*trip[K, V]]
+	crew      *crew.Crew[trip[K, V]]
 	planner   life.Planner
 	events    loaderEvents
 	warned    sync.Map // each message, and the second in which it was last logged
@@ -87,6 +89,9 @@ func NewLoader[K comparable, V any](config LoaderConfig[K, V]) (*Loader[K, V], e
 		l.slots = slots.New(config.MaxFetches, config.queueLimit())
 	}
 	l.initStores()
+	if l.crew = crew.New(l.fly); l.clock().InBubble() {
+		l.crew.Retire() // a bubble that ends with a goroutine idle counts as deadlocked
+	}
 	l.deadlines = deadline.NewList(l.clock(), config.Timeout, func(t *trip[K, V]) { l.abort(t, errTimeout) })
 	l.monitor.Init(diagnose.Config{
 		Policy: evict.Kind(config.Policy), Capacity: config.Capacity,
@@ -223,6 +228,7 @@ func (l *Loader[K, V]) Close() (err error) {
 		}
 		l.mu.Unlock()
 
+		l.crew.Retire()
 		if l.guard != nil {
 			l.guard.Close()
 		}

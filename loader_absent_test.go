@@ -168,7 +168,7 @@ func TestLoaderGuardSaysMaybe(t *testing.T) {
 		synctest.Wait()
 		ldOK(t, l.Clear(t.Context()))
 		ldWant(t, l, "b", "b@0")
-		ldSleep(time.Minute)
+		ldSleep(time.Second)
 		ldWantErr(t, l, "c", levee.ErrNotFound)
 	})
 	ldRun(t, "never between healthy scans", func(t *testing.T) {

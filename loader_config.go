@@ -178,6 +178,7 @@ func (c *LoaderConfig[K, V]) resolve() {
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)
 	}
+	c.Logger = c.Logger.With("loader", c.Name)
 }
 
 func setting[T ~int | ~int64 | ~float64](value, byDefault T) T {

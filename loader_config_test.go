@@ -64,13 +64,13 @@ func TestNewLoaderRefusesByName(t *testing.T) {
 
 func TestNewLoaderRefusesTypesThatTheTierWouldChange(t *testing.T) {
 	type account struct{ Name, secret string }
-	config := levee.LoaderConfig[float64, account]{Name: "n", Capacity: 1, TTL: time.Second, Tier: ldTier(t),
-		Fetch: func(context.Context, float64) (account, error) { return account{secret: "s"}, nil }}
+	config := levee.LoaderConfig[any, *account]{Name: "n", Capacity: 1, TTL: time.Second, Tier: ldTier(t),
+		Fetch: func(context.Context, any) (*account, error) { return &account{secret: "s"}, nil }}
 	for _, name := range []string{"KeyString", "secret"} {
 		if _, err := levee.NewLoader(config); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("got %v, want an error that names %s", err, name)
 		}
-		config.KeyString = func(key float64) string { return fmt.Sprint(key) }
+		config.KeyString = func(key any) string { return fmt.Sprint(key) }
 	}
 }
 

@@ -36,10 +36,7 @@ type result[K comparable, V any] struct {
 }
 
 // removals are the entries that left under the lock, for notify.
-type removals[K comparable, V any] struct {
-	values   store.Gone[K, item[K, V]]
-	absences store.Gone[K, *record[K]]
-}
+type removals[K comparable, V any] struct{ values, absences store.Gone[K, item[K, V]] }
 
 func (l *Loader[K, V]) initStores() {
 	values := store.Config[K, item[K, V]]{
@@ -47,12 +44,12 @@ func (l *Loader[K, V]) initStores() {
 		Policy:   evict.Kind(l.cfg.Policy),
 		Weighted: l.cfg.Weigh != nil,
 	}
-	absences := store.Config[K, *record[K]]{Capacity: l.cfg.absenceBudget()}
+	absences := store.Config[K, item[K, V]]{Capacity: l.cfg.absenceBudget()}
 	if l.labelled() || l.cfg.OnRemove != nil {
 		values.OnRemove = l.removed
 	}
 	if l.labelled() {
-		absences.OnRemove = func(_ K, r *record[K], _ store.Cause) { l.unfile(r) }
+		absences.OnRemove = func(_ K, it item[K, V], _ store.Cause) { l.unfile(it.record) }
 	}
 	l.values.Init(values)
 	// Second, so that its clock is behind and it never frees an entry early.
@@ -127,7 +124,7 @@ func (l *Loader[K, V]) keep(key K, r *result[K, V], filing *index.Filing[label, 
 	if r.record != nil && l.cfg.Capacity > 0 && !l.closed.Load() {
 		r.filing = filing
 		if r.absent {
-			kept = now < r.expires && l.cfg.NotFoundTTL > 0 && l.absences.Put(key, r.record, 1, r.expires, &gone.absences)
+			kept = now < r.expires && l.cfg.NotFoundTTL > 0 && l.absences.Put(key, r.item, 1, r.expires, &gone.absences)
 		} else if until := clock.After(r.expires, l.cfg.staleFor()); now < until {
 			kept = l.values.Put(key, r.item, r.weight, until, &gone.values)
 		}

@@ -76,7 +76,7 @@ func (l *Loader[K, V]) panicked(value any) error {
 func (l *Loader[K, V]) warn(message string, cause any, args ...any) {
 	second := l.clock().Now() / 1e9
 	if last, _ := l.warned.Swap(message, second); last != second {
-		l.cfg.Logger.Warn(message, append([]any{"loader", l.cfg.Name, "cause", fmt.Sprintf("%T", cause)}, args...)...)
+		l.cfg.Logger.Warn(message, append([]any{"cause", fmt.Sprintf("%T", cause)}, args...)...)
 	}
 }
 

@@ -74,8 +74,9 @@ func (l *Loader[K, V]) takeSlot(t *trip[K, V], flights []*flight[K, V]) *nest.Fe
 func (l *Loader[K, V]) fetch(t *trip[K, V], call *nest.Fetch, flights []*flight[K, V]) {
 	var ended int64
 	returned := false
+	nest.Begin()
 	defer func() {
-		if !returned {
+		if nest.End(); !returned {
 			ended = l.clock().Now()
 			setError(flights, l.panicked(recover()))
 		}

@@ -227,7 +227,7 @@ func (l *Loader[K, V]) newFlight(r *request, t *trip[K, V], w *want[K, V]) *flig
 // launch starts t, if there is one.
 func (l *Loader[K, V]) launch(r *request, t *trip[K, V]) {
 	if t != nil && (l.cfg.Context == nil || l.carryContext(r.ctx, t)) {
-		go l.fly(t)
+		l.crew.Go(t)
 	}
 }
 

@@ -288,29 +288,29 @@ func TestLoaderBatches(t *testing.T) {
 
 func TestLoaderClonesForEachCaller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := ldNew(t, levee.LoaderConfig[int, []int]{
-			Fetch: func(context.Context, int) ([]int, error) { time.Sleep(time.Second); return []int{7}, nil },
-			Clone: slices.Clone[[]int],
+		l := ldNew(t, levee.LoaderConfig[any, *int]{
+			Fetch: func(context.Context, any) (*int, error) { time.Sleep(time.Second); return new(7), nil },
+			Clone: func(value *int) *int { return new(*value) },
 		})
-		spoil := func(value []int, err error) {
-			if err != nil || value[0] != 7 {
+		spoil := func(value *int, err error) {
+			if err != nil || *value != 7 {
 				t.Errorf("got %v, %v", value, err)
 				return
 			}
-			value[0] = 0
+			*value = 0
 		}
 		for range 2 { // waiters, then hits
 			var readers sync.WaitGroup
 			for range 3 {
 				readers.Go(func() { spoil(l.Load(t.Context(), 1)) })
 				readers.Go(func() {
-					values, err := l.LoadMany(t.Context(), []int{1})
+					values, err := l.LoadMany(t.Context(), []any{1})
 					spoil(values[1], err)
 				})
 			}
 			readers.Wait()
 		}
-		spoil(l.Write(t.Context(), 2, func(context.Context) ([]int, error) { return []int{7}, nil }))
+		spoil(l.Write(t.Context(), 2, func(context.Context) (*int, error) { return new(7), nil }))
 		ldTakes(t, 0, func() { spoil(l.Load(t.Context(), 2)) })
 	})
 }

@@ -69,9 +69,10 @@ func TestLoaderKeepsAPopularKeyWarm(t *testing.T) {
 	for _, delay := range []time.Duration{0, 50 * time.Millisecond, 200 * time.Millisecond} {
 		for name, capacity := range map[string]int64{"alone": 0, "shared": 10, "tier only": levee.Off} {
 			ldRun(t, fmt.Sprint(name, " ", delay), func(t *testing.T) {
-				config := levee.LoaderConfig[int, time.Time]{TTL: ttl, Capacity: capacity,
-					Fetch: func(ctx context.Context, _ int) (time.Time, error) {
-						began := time.Now()
+				start := time.Now()
+				config := levee.LoaderConfig[int, int]{TTL: ttl, Capacity: capacity,
+					Fetch: func(ctx context.Context, _ int) (int, error) {
+						began := int(time.Since(start).Milliseconds())
 						time.Sleep(delay)
 						return began, ctx.Err()
 					}}
@@ -82,7 +83,8 @@ func TestLoaderKeepsAPopularKeyWarm(t *testing.T) {
 				for i := range 1000 {
 					ctx, cancel := context.WithCancel(t.Context())
 					asked := time.Now()
-					began, err := l.Load(ctx, 0)
+					ms, err := l.Load(ctx, 0)
+					began := start.Add(time.Duration(ms) * time.Millisecond)
 					cancel() // the refresh must outlive the request that set it off
 					if err != nil || time.Since(began) >= ttl || i > 0 && time.Since(asked) > 0 {
 						t.Fatalf("read %d waited %v for a value aged %v: %v", i, time.Since(asked), time.Since(began), err)
@@ -261,6 +263,14 @@ func TestLoaderStaleIfError(t *testing.T) {
 		c := ldStart(t.Context(), l, "a")
 		ldOK(t, l.Invalidate(t.Context(), "a"))
 		c.want(t, "", errLdDown)
+	})
+	both := ldConfig{StaleWhileRevalidate: 1100 * time.Millisecond, StaleIfError: time.Minute}
+	ldEachHolder(t, "a load is not held off as a refresh is", both, func(t *testing.T, o *ldOrigin, l *ldLoader) {
+		o.set(0, errLdDown)
+		ldWant(t, l, "a", "a@0")
+		ldSleep(100 * time.Millisecond)
+		o.set(0, nil)
+		ldWant(t, l, "a", "a@1")
 	})
 	config.SoftTimeout = time.Second
 	ldEachHolder(t, "a slow fetch", config, func(t *testing.T, o *ldOrigin, l *ldLoader) {

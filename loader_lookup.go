@@ -12,7 +12,7 @@ import (
 // before the entry is looked up: trust that was proved afterwards may be the
 // very proof that the entry has been invalidated.
 func (l *Loader[K, V]) mayHit(ctx context.Context, now int64) bool {
-	return l.lagging.Load() == 0 || l.trusted(now) && nest.From(ctx) == nil
+	return l.lagging.Load() == 0 || l.trusted(now) && !nest.Within(ctx)
 }
 
 func (l *Loader[K, V]) trusted(now int64) bool { return l.fleet == nil || l.fleet.Trusted(now) }
@@ -105,7 +105,6 @@ func (l *Loader[K, V]) lookUp(r *request, wants []want[K, V]) (open bool) {
 		if w.state != wantOpen {
 			continue
 		}
-		w.hash = l.values.Hash(w.key)
 		if l.answerLocally(r, w) {
 			continue
 		}
@@ -136,16 +135,17 @@ func (l *Loader[K, V]) answerLocally(r *request, w *want[K, V]) bool {
 	if w.handed && l.serveHeld(r, w) {
 		return true
 	}
-	if r.strict {
+	held, hash := l.values.Lookup(w.key)
+	if w.hash = hash; r.strict {
 		return false
 	}
-	if e := l.values.Find(w.key); e != nil {
-		w.held, w.handed = e.Value(), false
+	if held != nil {
+		w.held, w.handed = held.Value(), false
 		w.lapsed = !l.trusts(r, w, w.held.asOf)
 		if w.lapsed || !l.serveHeld(r, w) {
 			return false
 		}
-		l.values.Use(e)
+		l.values.Use(held)
 		return true
 	}
 	if !w.handed {

@@ -266,12 +266,15 @@ func TestLoaderClose(t *testing.T) {
 		}
 		ldOK(t, l.Close())
 	})
-	ldRun(t, "does not wait for a fetch that ignores it", func(t *testing.T) {
+	ldRun(t, "neither waits for nor keeps a late fetch or write", func(t *testing.T) {
 		l := ldNew(t, ldConfig{Fetch: func(context.Context, string) (string, error) {
 			time.Sleep(time.Second)
 			return "late", nil
 		}})
 		ldStart(t.Context(), l, "a")
+		ldGo(func() (string, error) {
+			return l.Write(t.Context(), "b", func(context.Context) (string, error) { time.Sleep(time.Second); return "late", nil })
+		})
 		ldTakes(t, 250*time.Millisecond, func() { ldOK(t, l.Close()) })
 		ldSleep(time.Second)
 		ldEqual(t, "Len", l.Len(), 0)

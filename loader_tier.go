@@ -179,10 +179,9 @@ func (l *Loader[K, V]) settle(flights []*flight[K, V]) {
 		return
 	}
 	for _, f := range flights {
-		if f.result.record == nil || f.trip.aborted.Load() {
+		if f.result.record == nil {
 			f.shared.Value = fleet.Value{}
-		}
-		if f.result.record != nil {
+		} else {
 			f.result.asOf = f.shared.AsOf
 		}
 	}

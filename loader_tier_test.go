@@ -148,13 +148,14 @@ func TestFleetOfLoadersInvalidates(t *testing.T) {
 			links[1].Set(faulty.Cut, faulty.Follow)
 			o.set(time.Second, nil)
 			ldStart(t.Context(), l[1], "b")
+			ldStart(t.Context(), ldNew(t, ldConfig{Fetch: l[1].Load}), "c")
 			ldSleep(time.Millisecond)
-			change(t, o, l[0], "a", "none", "b")
+			change(t, o, l[0], "a", "none", "b", "c")
 			ldWant(t, l[1], "a", "a@0") // which MaxLag allows
 			parents := ldNew(t, ldConfig{Fetch: l[1].Load})
-			values, err := parents.LoadMany(t.Context(), []string{"a", "none", "b"})
+			values, err := parents.LoadMany(t.Context(), []string{"a", "none", "b", "c"})
 			ldOK(t, err)
-			ldEqual(t, "the parents", fmt.Sprint(values), "map[a:a@1 b:b@1 none:none@1]")
+			ldEqual(t, "the parents", fmt.Sprint(values), "map[a:a@1 b:b@1 c:c@1 none:none@1]")
 		})
 	}
 }
@@ -169,6 +170,33 @@ func TestFleetOfLoadersKeepsOutAFillWhoseLeaseWasLost(t *testing.T) {
 		ldOK(t, l[0].Invalidate(t.Context(), "a"))
 		c.want(t, "a@0", nil)
 		ldWant(t, l[1], "a", "a@1")
+	})
+}
+
+// The read is recent, but rests on a view of the log that is not.
+func TestFleetOfLoadersJoinsNoReadThatLagsTooFar(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := &ldOrigin{}
+		var armed atomic.Bool
+		slowly := ldOnce(func() { time.Sleep(time.Minute) })
+		l, links := ldFleet(t, o, 2, ldConfig{TTL: time.Hour, Timeout: time.Hour, Weigh: func(string, string) int64 {
+			if armed.Load() {
+				slowly()
+			}
+			return 1
+		}})
+		ldWant(t, l[0], "a", "a@0")
+		ldWant(t, l[1], "b", "b@0")
+		links[1].Set(faulty.Cut, faulty.Follow)
+		o.change("a")
+		ldOK(t, l[0].Clear(t.Context()))
+		ldSleep(2 * time.Second)
+		armed.Store(true)
+		early := ldStart(t.Context(), l[1], "a")
+		ldSleep(ldMaxLag - 2*time.Second)
+		late := ldStart(t.Context(), l[1], "a")
+		early.want(t, "a@0", nil) // which MaxLag allows
+		late.want(t, "a@1", nil)
 	})
 }
 

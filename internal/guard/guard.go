@@ -18,10 +18,6 @@ import (
 	"github.com/levee/levee/internal/clock"
 )
 
-// afterReset is the longest wait for a scan after a Reset. It is not 0, so that
-// a run of resets is not a run of scans.
-const afterReset = time.Minute
-
 // Config sets up a Guard.
 type Config struct {
 	Clock *clock.Clock
@@ -42,6 +38,7 @@ type Guard struct {
 	timer    *time.Timer // nil during a scan
 	next     int64       // when timer fires
 	failures int
+	took     time.Duration // the last whole scan
 }
 
 // Filter is the result of one scan.
@@ -95,7 +92,7 @@ func (g *Guard) Reset() {
 	defer g.mu.Unlock()
 	g.current.Store(nil)
 	g.building = nil
-	if soon := clock.After(g.config.Clock.Now(), afterReset); g.timer != nil && soon < g.next && g.timer.Stop() {
+	if soon := clock.After(g.config.Clock.Now(), g.rest()); g.timer != nil && soon < g.next && g.timer.Stop() {
 		g.schedule(soon)
 	}
 }
@@ -137,21 +134,27 @@ func (g *Guard) finish(f *Filter, began int64, whole bool) {
 		return
 	}
 	now, every := g.config.Clock.Now(), g.config.Every
+	if whole {
+		g.took = time.Duration(now - began)
+	}
 	switch {
 	case !whole:
 		g.schedule(clock.After(now, min(time.Second<<min(g.failures, 8), every/2)))
 		g.failures++
 	case g.building != f:
-		g.schedule(clock.After(now, min(afterReset, every/2)))
+		g.schedule(clock.After(now, min(g.rest(), every/2)))
 	default:
 		g.current.Store(f)
 		g.failures = 0
 		// Early enough for the next filter to be ready when this one lapses.
-		took := time.Duration(now - began)
-		g.schedule(clock.After(began, max(every/2, every-every/10-2*took)))
+		g.schedule(clock.After(began, max(every/2, every-every/10-2*g.took)))
 	}
 	g.building = nil
 }
+
+// rest is the wait for a scan after a Reset, so that a run of resets does not
+// keep the origin scanning.
+func (g *Guard) rest() time.Duration { return max(time.Second, 10*g.took) }
 
 func (g *Guard) schedule(at int64) {
 	g.next = at

@@ -19,6 +19,9 @@ import (
 
 var graph sync.Mutex
 
+// running counts the fetches of the process that have begun and not ended.
+var running atomic.Int64
+
 // Fetch is one call to the origin, and the context that the call is given.
 type Fetch struct {
 	context.Context
@@ -38,6 +41,16 @@ type Flight struct {
 }
 
 type fetchKey struct{}
+
+// Begin and End enclose the call to the origin.
+func Begin() { running.Add(1) }
+
+// End follows Begin.
+func End() { running.Add(-1) }
+
+// Within reports whether ctx may be that of a running fetch. While there is none,
+// it spares a hit the walk through the context's values.
+func Within(ctx context.Context) bool { return running.Load() != 0 && From(ctx) != nil }
 
 // From returns the fetch that ctx was derived from, or nil.
 func From(ctx context.Context) *Fetch {
