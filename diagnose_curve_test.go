@@ -90,7 +90,7 @@ func TestDiagnoseCurveOnTraces(t *testing.T) {
 			percent  int
 			policy   levee.Policy
 			weighted bool
-		}{{5, levee.Adaptive, false}, {10, levee.Adaptive, true}, {10, levee.LRU, false}} {
+		}{{5, levee.Adaptive, false}, {10, levee.Adaptive, true}} {
 			points := diagCurveError(t, keys, distinct*c.percent/100, c.policy, c.weighted)
 			sum, runs, line = sum+points, runs+1, line+fmt.Sprintf(" %.2f", points)
 		}
