@@ -6,13 +6,19 @@ import "hash/maphash"
 // It has 96 random bits: a billion keys collide with odds under 1 in 10^11.
 type digest struct{ a, b, c uint32 }
 
-// keyNumbers numbers keys from 0, in the order in which they are first seen. It is
-// an open-addressed table with no pointers: a lookup is one cache miss, where a
-// map of strings takes three, and the collector has nothing to scan.
+// keyNumbers numbers keys from 0, in the order in which they are first seen. Its
+// tables are open-addressed and hold no pointers: a lookup is one cache miss, where
+// a map of strings takes three, and the collector has nothing to scan. There are
+// many, so that growth never holds two copies of all the keys.
 type keyNumbers struct {
-	seeds [2]maphash.Seed
+	seeds  [2]maphash.Seed
+	tables [256]keyTable
+	count  uint32
+}
+
+type keyTable struct {
 	slots []keySlot
-	count uint32
+	used  int
 }
 
 type keySlot struct {
@@ -21,7 +27,11 @@ type keySlot struct {
 }
 
 func newKeyNumbers() *keyNumbers {
-	return &keyNumbers{seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, slots: make([]keySlot, 1024)}
+	k := &keyNumbers{seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}}
+	for i := range k.tables {
+		k.tables[i].slots = make([]keySlot, 8)
+	}
+	return k
 }
 
 func (k *keyNumbers) digest(key []byte) digest {
@@ -30,34 +40,35 @@ func (k *keyNumbers) digest(key []byte) digest {
 }
 
 func (k *keyNumbers) number(d digest) uint32 {
-	slot := k.find(d)
+	table := &k.tables[uint8(d.c)]
+	slot := table.find(d)
 	if slot.numberPlusOne != 0 {
 		return slot.numberPlusOne - 1
 	}
 	k.count++
 	*slot = keySlot{d, k.count}
-	if int(k.count) > len(k.slots)/4*3 {
-		k.grow()
+	if table.used++; table.used > len(table.slots)/4*3 {
+		table.grow()
 	}
 	return k.count - 1
 }
 
 // find returns the digest's slot, or the free one where it belongs.
-func (k *keyNumbers) find(d digest) *keySlot {
-	mask := uint32(len(k.slots) - 1)
+func (t *keyTable) find(d digest) *keySlot {
+	mask := uint32(len(t.slots) - 1)
 	for i := d.a; ; i++ {
-		if slot := &k.slots[i&mask]; slot.digest == d || slot.numberPlusOne == 0 {
+		if slot := &t.slots[i&mask]; slot.digest == d || slot.numberPlusOne == 0 {
 			return slot
 		}
 	}
 }
 
-func (k *keyNumbers) grow() {
-	old := k.slots
-	k.slots = make([]keySlot, 2*len(old))
+func (t *keyTable) grow() {
+	old := t.slots
+	t.slots = make([]keySlot, 2*len(old))
 	for _, slot := range old {
 		if slot.numberPlusOne != 0 {
-			*k.find(slot.digest) = slot
+			*t.find(slot.digest) = slot
 		}
 	}
 }

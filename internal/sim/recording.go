@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"runtime"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -88,6 +89,7 @@ func Record(src io.Reader, opts trace.Options, done *atomic.Int64) (*Recording, 
 		return nil, errors.Join(err, rec.Close())
 	}
 	rec.Distinct = int64(keys.count)
+	runtime.GC() // the keys are done with: let the replays reuse their memory
 	return rec, nil
 }
 
