@@ -36,7 +36,7 @@ func TestLoaderHitDoesNotAllocate(t *testing.T) {
 func BenchmarkLoaderHit(b *testing.B) {
 	for _, name := range []string{"alone", "shared"} {
 		b.Run(name, func(b *testing.B) {
-			l, ctx := ldInstant(b, name == "shared"), context.Background() //nolint:usetesting // the cheapest context, to show the loader's own cost
+			l, ctx := ldInstant(b, name == "shared"), b.Context()
 			for key := 0; b.Loop(); key++ {
 				_, _ = l.Load(ctx, key&1023)
 			}

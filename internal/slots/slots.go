@@ -31,10 +31,10 @@ type Class int32
 
 // The classes, least urgent first.
 const (
-	Refresh Class = iota // nobody
-	Load                 // a caller
-	Nested               // another fetch
-	resuming             // a lender that wants its slot back
+	Refresh  Class = iota // nobody
+	Load                  // a caller
+	Nested                // another fetch
+	resuming              // a lender that wants its slot back
 )
 
 // Pool is a set of slots.
