@@ -30,8 +30,9 @@ func newModel() *model {
 	return m
 }
 
-// advance notes some insertions into a cache of n entries, and trains when it is time.
-func (m *model) advance(insertions, n uint32) {
+// advance notes some insertions into a cache of n entries, and trains when it
+// is time. Until the cache evicts, nothing reads the ranks, so that is seldom.
+func (m *model) advance(insertions, n uint32, evicting bool) {
 	m.trend.insertions += insertions
 	if window := max(32, n/8); m.trend.insertions >= window {
 		slump, moved := m.trend.judge()
@@ -46,7 +47,7 @@ func (m *model) advance(insertions, n uint32) {
 		}
 	}
 	m.sinceTraining += insertions
-	if m.sinceTraining < 16+m.experience/16 {
+	if m.sinceTraining < 16+m.experience/16 || !evicting && m.sinceTraining < trainGap {
 		return
 	}
 	m.train(float32(m.sinceTraining) / max(12*float32(n), 10000))

@@ -30,7 +30,7 @@ func (p *adaptive) step() {
 		p.settle()
 		p.ghosts.tally(&p.model.seen, p.now+oneLap, float32(span)/float32(n), 1+p.batch/4)
 	}
-	p.model.advance(p.batch, n)
+	p.model.advance(p.batch, n, p.evictor != nil)
 	for span > 0 {
 		if p.hand >= n {
 			p.hand, p.now = 0, p.now+oneLap

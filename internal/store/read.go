@@ -15,13 +15,7 @@ func (s *Store[K, V]) Get(k K) (v V, ok bool) {
 		horizon = s.Clock.Cached()
 	}
 	var e *Entry[K, V]
-	switch t := &s.table; {
-	case t.IsWord(k):
-		hash := t.WordHash(k)
-		if e = t.Home(hash).Guess(hash); e == nil || !e.Is(k) {
-			return s.got(t.Probe(k, hash), horizon)
-		}
-	case t.IsText(k):
+	if t := &s.table; t.IsText(k) {
 		n := len(table.Text(k))
 		words := table.WordsOf(table.Text(k), n)
 		hash := t.TextHash(words, n)
@@ -31,8 +25,16 @@ func (s *Store[K, V]) Get(k K) (v V, ok bool) {
 		if text := e.Text(); len(text) != n || words.Differ(table.WordsOf(text, n)) != 0 {
 			return s.got(t.Probe(k, hash), horizon)
 		}
-	default:
-		return s.got(t.Probe(k, t.Hash(k)), horizon)
+	} else {
+		var hash uint32
+		if t.IsWord(k) {
+			hash = t.WordHash(k)
+		} else {
+			hash = t.Hash(k)
+		}
+		if e = t.Home(hash).Guess(hash); e == nil || !e.Is(k) {
+			return s.got(t.Probe(k, hash), horizon)
+		}
 	}
 	if e.Deadline.Load() <= horizon || !s.Heard(e) && !s.use(e) {
 		return s.got(e, horizon)

@@ -1,31 +1,14 @@
 package table
 
-// A lookup of an integer or a short string first tries one entry, which is right
+// A lookup first tries one entry, which is right
 // nine times in ten, with no call or loop: the fewer its instructions, the more
 // the processor overlaps the cache misses of one lookup with those of the next.
 // Each step of that try is small enough to be inlined, and is exported so that
 // the owner's Get can be one function, which is a fifth faster than two.
 
-// Hash returns k's hash.
-func (t *Table[K, V]) Hash(k K) uint32 {
-	switch {
-	case t.IsWord(k):
-		return t.WordHash(k)
-	case t.IsText(k):
-		return t.TextHash(WordsOf(Text(k), len(Text(k))), len(Text(k)))
-	}
-	return t.otherHash(k)
-}
-
 // Find returns k's entry, or nil, and its hash.
 func (t *Table[K, V]) Find(k K) (e *Entry[K, V], hash uint32) {
-	switch {
-	case t.IsWord(k):
-		hash = t.WordHash(k)
-		if e = t.Home(hash).Guess(hash); e != nil && e.Is(k) {
-			return e, hash
-		}
-	case t.IsText(k):
+	if t.IsText(k) {
 		n := len(Text(k))
 		words := WordsOf(Text(k), n)
 		hash = t.TextHash(words, n)
@@ -34,8 +17,15 @@ func (t *Table[K, V]) Find(k K) (e *Entry[K, V], hash uint32) {
 				return e, hash
 			}
 		}
-	default:
-		hash = t.otherHash(k)
+	} else {
+		if t.IsWord(k) {
+			hash = t.WordHash(k)
+		} else {
+			hash = t.Hash(k)
+		}
+		if e = t.Home(hash).Guess(hash); e != nil && e.Is(k) {
+			return e, hash
+		}
 	}
 	return t.Probe(k, hash), hash
 }

@@ -35,7 +35,20 @@ func (h *hasher) TextHash(w Words, length int) uint32 {
 	return uint32(w.a ^ w.b)
 }
 
-func (t *Table[K, V]) otherHash(k K) uint32 { return uint32(maphash.Comparable(t.seed, k)) }
+// Hash returns k's hash.
+func (t *Table[K, V]) Hash(k K) uint32 {
+	if t.IsWord(k) {
+		return t.WordHash(k)
+	}
+	switch text, ok := t.bytesOf(&k); {
+	case !ok:
+		return uint32(maphash.Comparable(t.seed, k))
+	case len(text) < 8 || len(text) > 32:
+		return uint32(maphash.String(t.seed, text))
+	default:
+		return t.TextHash(WordsOf(text, len(text)), len(text))
+	}
+}
 
 // Words covers a string of 8 to 32 bytes with four words, which may overlap.
 type Words struct{ a, b, c, d uint64 }

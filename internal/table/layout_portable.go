@@ -14,6 +14,8 @@ func (*Table[K, V]) IsWord(K) bool { return false }
 // IsText reports that no key is hashed as a short string.
 func (*Table[K, V]) IsText(K) bool { return false }
 
+func (*Table[K, V]) bytesOf(*K) (string, bool) { return "", false }
+
 // Home returns the first bucket that hash tries.
 func (t *Table[K, V]) Home(hash uint32) *bucket[K, V] {
 	return t.directory.Load().segment(hash).probe(hash, 0)

@@ -6,7 +6,8 @@ package table
 // sound because Init has checked the type by reflection. The tests of Sizeof
 // are constants in each instantiation, so the other branches are compiled out.
 //
-//   - Integers and short strings are hashed without maphash, in a third of the time.
+//   - Integers, small structs of them and short strings are hashed
+//     without maphash, in a third of the time.
 //   - Short string keys are copied into the entry, which saves a hit a cache
 //     miss, and never pins a larger string that the key was cut from.
 //   - Values of one word are overwritten in place, with no allocation.
@@ -20,13 +21,13 @@ import (
 
 type layout struct {
 	textLengths            uint
-	integerKey, stringKey  bool
+	plainKey, stringKey    bool
 	plainWord, pointerWord bool
 }
 
 func (t *Table[K, V]) inspect() {
 	key, value := reflect.TypeFor[K](), reflect.TypeFor[V]()
-	t.integerKey = key.Kind() >= reflect.Int && key.Kind() <= reflect.Uintptr
+	t.plainKey = isPlain(key)
 	if t.stringKey = key.Kind() == reflect.String; t.stringKey {
 		t.textLengths = 32 - 8 + 1
 	}
@@ -36,23 +37,16 @@ func (t *Table[K, V]) inspect() {
 	}
 }
 
-func hasPointer(t reflect.Type) bool {
-	switch t.Kind() {
-	case reflect.Array:
-		return t.Len() > 0 && hasPointer(t.Elem())
-	case reflect.Struct:
-		for field := range t.Fields() {
-			if hasPointer(field.Type) {
-				return true
-			}
-		}
-		return false
-	}
-	return t.Kind() > reflect.Complex128
-}
+// IsWord reports whether keys are plain, and fit a word.
+func (t *Table[K, V]) IsWord(k K) bool { return unsafe.Sizeof(k) <= 8 && t.plainKey }
 
-// IsWord reports whether keys are integers.
-func (t *Table[K, V]) IsWord(k K) bool { return unsafe.Sizeof(k) <= 8 && t.integerKey }
+// bytesOf returns the bytes of a plain key or a string, and false for any other.
+func (t *Table[K, V]) bytesOf(k *K) (string, bool) {
+	if unsafe.Sizeof(*k) == unsafe.Sizeof("") && t.stringKey {
+		return Text(*k), true
+	}
+	return unsafe.String((*byte)(unsafe.Pointer(k)), unsafe.Sizeof(*k)), t.plainKey
+}
 
 // IsText reports whether k is a string of 8 to 32 bytes.
 func (t *Table[K, V]) IsText(k K) bool {

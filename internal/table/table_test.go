@@ -1,6 +1,7 @@
 package table
 
 import (
+	"math"
 	"math/rand/v2"
 	"strings"
 	"sync"
@@ -197,4 +198,29 @@ func TestEveryByteOfAStringCounts(t *testing.T) {
 			}
 		}
 	}
+}
+
+func checkSameKey[K comparable](t *testing.T, stored, asked K) {
+	t.Helper()
+	var table Table[K, int]
+	table.Init()
+	e := put(&table, stored, 1, 0)
+	if found, hash := table.Find(asked); found != e || hash != table.Hash(stored) {
+		t.Errorf("%T: %v is not found", stored, asked)
+	}
+}
+
+func TestEqualKeysAreFoundWhateverTheirBytes(t *testing.T) {
+	type named struct {
+		id   int
+		name string
+	}
+	checkSameKey(t, 0, math.Copysign(0, -1))
+	checkSameKey(t, [2]float64{1, 0}, [2]float64{1, math.Copysign(0, -1)})
+	checkSameKey(t, named{1, "name"}, named{1, strings.Clone("name")})
+	checkSameKey(t, [3]byte{1, 2, 3}, [3]byte{1, 2, 3})
+	checkSameKey(t, [3]uint32{1, 2, 3}, [3]uint32{1, 2, 3})
+	checkSameKey(t, [2]uint64{1, 2}, [2]uint64{1, 2})
+	checkSameKey(t, [40]byte{39: 1}, [40]byte{39: 1})
+	checkSameKey(t, struct{}{}, struct{}{})
 }
