@@ -19,7 +19,7 @@ func (v *view[K]) stampede() (Finding, bool) {
 		return Finding{}, false
 	}
 	f := Finding{Kind: Stampede, Contained: !c.failed, Key: v.Text(c.key)}
-	f.Evidence = fmt.Sprintf("%d readers waited on one fetch of the expired or invalidated key %q.", c.readers, f.Key)
+	f.Evidence = fmt.Sprintf("%d readers waited on one fetch of the key %q, which had expired or been dropped.", c.readers, f.Key)
 	if v.crowds.count > 1 {
 		f.Evidence += fmt.Sprintf(" That was one of %d crowds of %d or more.", v.crowds.count, crowdSize)
 	}
