@@ -107,12 +107,13 @@ func BenchmarkIdle(b *testing.B) {
 }
 
 // BenchmarkLog invalidates as fast as it can, until every instance has caught up.
+// One writer makes a record for each key; concurrent ones share records.
 func BenchmarkLog(b *testing.B) {
-	for _, size := range []int{4, 16, 64} {
-		b.Run(fmt.Sprint(size, "instances"), func(b *testing.B) {
+	for _, c := range []struct{ size, writers int }{{4, 1}, {16, 1}, {64, 1}, {4, 64}, {16, 64}, {64, 64}} {
+		b.Run(fmt.Sprint(c.size, "instances/", c.writers, "writers"), func(b *testing.B) {
 			d := redistest.Start(b, redistest.Standalone)
 			var fleet []*loader
-			for len(fleet) < size {
+			for len(fleet) < c.size {
 				fleet = append(fleet, newFleet(b, d.Client, new(origin).config())...)
 			}
 			cpu := func() float64 {
@@ -122,7 +123,7 @@ func BenchmarkLog(b *testing.B) {
 				return user + system
 			}
 			before := cpu()
-			share(b, 64, func(i int) {
+			share(b, c.writers, func(i int) {
 				if err := fleet[0].Invalidate(b.Context(), i); err != nil {
 					b.Error(err)
 				}

@@ -32,6 +32,9 @@ func (t *Tier) run(ctx context.Context, ops []op, receive func(index int, r *rep
 			ops[end].index = end
 			weight += ops[end].weight()
 		}
+		if c.slow = false; c.over == nil && first > 0 {
+			c.over = ctx.Err()
+		}
 		c.round(ops[first:end], receive)
 		if first = end; first == len(ops) {
 			return
@@ -44,7 +47,7 @@ type call struct {
 	tier   *Tier
 	ctx    context.Context
 	began  time.Duration // this round, by the tier's clock
-	slow   bool          // it has outlasted the shared alarm
+	slow   bool          // this round has outlasted the shared alarm
 	over   error         // why nothing more is sent
 	silent []*lane       // that have cost this call a timeout, and are not tried again
 }
@@ -73,14 +76,10 @@ func (c *call) round(ops []op, receive func(int, *reply)) {
 		parcels[at].weight += o.weight()
 	}
 	for _, p := range parcels {
-		p.backlogged = p.lane.submit(p)
+		p.backlogged = p.lane.submit(p, c.began)
 	}
 	for _, p := range parcels {
-		var patientWith *lane
-		if p.backlogged {
-			patientWith = p.lane
-		}
-		err := c.await(p.done, patientWith)
+		err := c.awaitParcel(p, parcels)
 		if err != nil {
 			p.abandoned.Store(true)
 			c.silent = append(c.silent, p.lane)
@@ -95,17 +94,28 @@ func (c *call) round(ops []op, receive func(int, *reply)) {
 	}
 }
 
-// await returns nil if done is closed within the timeout, which counts from the
-// start of the round or, if a lane is given, from its latest answer.
-func (c *call) await(done <-chan struct{}, patientWith *lane) error {
-	if !c.slow && c.tier.timeout > 2*briefly {
+// awaitParcel waits for p, which is one of the round's parcels.
+func (c *call) awaitParcel(p *parcel, round []*parcel) error {
+	if !c.slow && c.over == nil && c.tier.timeout > 2*briefly {
 		select {
-		case <-done:
+		case <-p.done:
 			return nil
 		case <-c.tier.briefAlarm(c.began):
 			c.slow = true
 		}
 	}
+	for _, other := range round {
+		other.lane.reinforce()
+	}
+	if p.backlogged {
+		return c.await(p.done, p.lane)
+	}
+	return c.await(p.done, nil)
+}
+
+// await returns nil if done is closed within the timeout, which counts from the
+// start of the round or, if a lane is given, from its latest answer.
+func (c *call) await(done <-chan struct{}, patientWith *lane) error {
 	for {
 		since := c.began
 		if patientWith != nil {

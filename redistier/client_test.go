@@ -187,6 +187,35 @@ func TestBacklogIsNoOutage(t *testing.T) {
 	}
 }
 
+// stuckHook holds the first pipeline until the channel is closed.
+type stuckHook struct {
+	slowHook
+	entered atomic.Bool
+	release chan struct{}
+}
+
+func (h *stuckHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		if !h.entered.Swap(true) {
+			<-h.release
+		}
+		return next(ctx, cmds)
+	}
+}
+
+func TestStuckPipelineHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	client, hook := redistest.Start(t, redistest.Standalone).Client(), &stuckHook{release: make(chan struct{})}
+	client.AddHook(hook)
+	shared := open(t, client, patient)
+	defer close(hook.release)
+	go read(t, shared, key("k"))
+	for !hook.entered.Load() {
+		runtime.Gosched()
+	}
+	wantData(t, shared, key("k"), "")
+}
+
 func TestLargeValuesGetLightPipelines(t *testing.T) {
 	t.Parallel()
 	server, shared := standalone(t)

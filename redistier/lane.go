@@ -13,6 +13,9 @@ const (
 	// laneWorkers bounds the connections and goroutines that a tier uses for one
 	// node, however many loaders it serves and however dead the node is.
 	laneWorkers = 3
+	// slowTrip is the round trip above which more than one worker pays. Below it
+	// they only make pipelines shorter, which cost a third of the throughput.
+	slowTrip = time.Millisecond
 
 	// A pipeline is kept light enough to be answered well within a timeout. An op
 	// weighs 1, and 1 more for every bytesPerWeight that it is expected to carry.
@@ -51,10 +54,11 @@ type lane struct {
 	// answered is when Redis last answered a pipeline, by the tier's clock.
 	answered atomic.Int64
 
-	mu      sync.Mutex
-	waiting []*parcel
-	backlog int // the weight of waiting
-	workers int
+	mu       sync.Mutex
+	waiting  []*parcel
+	backlog  int // the weight of waiting
+	workers  int
+	lastSent time.Duration // when a worker was last hired or took a pipeline
 }
 
 func newLane(t *Tier, client redis.UniversalClient) *lane {
@@ -64,23 +68,31 @@ func newLane(t *Tier, client redis.UniversalClient) *lane {
 }
 
 // submit queues p, and reports whether more than a whole pipeline is ahead of it.
-func (l *lane) submit(p *parcel) (backlogged bool) {
+func (l *lane) submit(p *parcel, now time.Duration) (backlogged bool) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	backlogged = l.backlog >= pipelineWeight
 	l.waiting, l.backlog = append(l.waiting, p), l.backlog+p.weight
-	hire := l.workers < laneWorkers
-	if hire {
-		l.workers++
-	}
 	// While the workers are stuck, this keeps the queue to those who still wait.
 	for len(l.waiting) > 0 && l.waiting[0].abandoned.Load() {
 		l.pop()
 	}
-	l.mu.Unlock()
-	if hire {
+	l.hire(now)
+	return backlogged
+}
+
+// reinforce is for a parcel that may be stuck behind a slow pipeline.
+func (l *lane) reinforce() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.hire(l.tier.now())
+}
+
+func (l *lane) hire(now time.Duration) {
+	if len(l.waiting) > 0 && (l.workers == 0 || l.workers < laneWorkers && now-l.lastSent > slowTrip) {
+		l.workers, l.lastSent = l.workers+1, now
 		l.tier.running.start(l.work)
 	}
-	return backlogged
 }
 
 func (l *lane) pop() *parcel {
@@ -100,16 +112,22 @@ func (l *lane) work() {
 		// The same pool and hooks, with sockets that time out even if the user's never do.
 		client = node.WithTimeout(l.tier.timeout + grace)
 	}
-	for parcels := l.take(); len(parcels) > 0; parcels = l.take() {
+	for parcels, sent := l.take(-slowTrip); len(parcels) > 0; parcels, sent = l.take(sent) {
 		l.send(client.Pipeline(), direct, parcels)
 	}
 }
 
 // take returns the next pipeline's parcels. A worker that gets none must end.
-func (l *lane) take() []*parcel {
+// One is spare if its previous trip was quick, and another has set out since.
+func (l *lane) take(previous time.Duration) (parcels []*parcel, now time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	parcels := make([]*parcel, 0, min(len(l.waiting), pipelineWeight))
+	if now = l.tier.now(); l.workers > 1 && now-previous < slowTrip && l.lastSent > previous {
+		l.workers--
+		return nil, now
+	}
+	l.lastSent = now
+	parcels = make([]*parcel, 0, min(len(l.waiting), pipelineWeight))
 	for weight := 0; len(l.waiting) > 0 && weight < pipelineWeight; {
 		if p := l.pop(); !p.abandoned.Load() {
 			parcels, weight = append(parcels, p), weight+p.weight
@@ -118,7 +136,7 @@ func (l *lane) take() []*parcel {
 	if len(parcels) == 0 {
 		l.workers--
 	}
-	return parcels
+	return parcels, now
 }
 
 // forsaken reports whether the lane is idle, and its node seems to be gone.
@@ -191,6 +209,6 @@ func (l *lane) deliver(p *parcel, w witness) {
 	if next == nil {
 		close(p.done)
 	} else {
-		next.submit(p)
+		next.submit(p, l.tier.now())
 	}
 }

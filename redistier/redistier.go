@@ -11,12 +11,12 @@
 // replication id, and counts as absent under any other.
 //
 // Callers never touch a socket, as go-redis ignores their deadlines. They queue
-// operations on the lane of the key's node (lane.go), where a few workers send
+// operations on the lane of the key's node (lane.go), where a worker sends
 // all that waits as one pipeline, and they stop waiting after the timeout. A
 // hit is one HGET, and shares one INFO and one TIME with its pipeline.
 //
-// No lock is held during I/O. The router's is taken before a lane's, and the
-// subscriber's before that of the running tasks; the others are leaves.
+// No lock is held during I/O. The router's is taken before a lane's, and a
+// lane's or the subscriber's before that of the running tasks; the others are leaves.
 package redistier
 
 import (
