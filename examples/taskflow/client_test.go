@@ -69,9 +69,11 @@ func (i instance) create(t testing.TB, body string) Task {
 	return decode[Task](t, i.want(t, 201, "POST", "/api/tasks", body))
 }
 
-func (i instance) patch(t testing.TB, id int64, body string) Task {
+func (i instance) patch(t testing.TB, id int64, body string) {
 	t.Helper()
-	return decode[Task](t, i.want(t, 200, "PATCH", taskPath(id), body))
+	if got := decode[Task](t, i.want(t, 200, "PATCH", taskPath(id), body)); got.ID != id {
+		t.Errorf("patching task %d returned %+v", id, got)
+	}
 }
 
 func (i instance) stats(t testing.TB) stats {
