@@ -41,7 +41,17 @@ func New[K comparable, V any](config Config[K, V]) (*Cache[K, V], error) {
 }
 
 // Get returns the key's value, and counts as a use of it.
-func (c *Cache[K, V]) Get(key K) (V, bool) { return c.store.Get(key) }
+func (c *Cache[K, V]) Get(key K) (V, bool) {
+	switch e := c.store.Getter()(key); {
+	case e == nil:
+		var none V
+		return none, false
+	case e.Fixed(): // spares a large value a copy, which stalls the processor
+		return *e.Ref(), true
+	default:
+		return c.store.Value(e), true
+	}
+}
 
 // Peek is Get that counts as no use, hit or miss.
 func (c *Cache[K, V]) Peek(key K) (V, bool) { return c.store.Peek(key) }

@@ -121,9 +121,16 @@ func (l *Loader[K, V]) clock() *clock.Clock { return &l.values.Clock }
 // that want the same key share one fetch. If ctx ends first, Load returns its
 // error at once and the fetch goes on.
 func (l *Loader[K, V]) Load(ctx context.Context, key K) (V, error) {
-	if now := l.clock().Horizon(); l.mayHit(ctx, now) {
-		if e := l.hit(key, now); e != nil {
-			return l.clone(e.Value().value), nil
+	now := l.clock().Cached()
+	if now == clock.Unknown {
+		now = l.clock().Horizon()
+	}
+	if l.mayHit(ctx, now) {
+		if it := l.hitter()(key, now); it != nil {
+			if l.cfg.Clone != nil { // l.clone would copy a large value twice
+				return l.cfg.Clone(it.value), nil
+			}
+			return it.value, nil
 		}
 	}
 	return l.loadOne(ctx, key)
@@ -139,8 +146,8 @@ func (l *Loader[K, V]) LoadMany(ctx context.Context, keys []K) (map[K]V, error) 
 	mayHit := l.mayHit(ctx, now)
 	for i, key := range keys {
 		if mayHit {
-			if e := l.hit(key, now); e != nil {
-				values[key] = l.clone(e.Value().value)
+			if it := l.hitter()(key, now); it != nil {
+				values[key] = l.clone(it.value)
 				continue
 			}
 		}

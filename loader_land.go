@@ -24,6 +24,11 @@ func (l *Loader[K, V]) land(flights []*flight[K, V], now int64) {
 		attached := l.conclude(f, landedWithResult, r.err, r.absent, now)
 		if attached && (r.err == nil || r.absent) && !f.shared.refused() {
 			l.keep(f.key, r, f.filing, now, &gone)
+			if f.readers > 1 { // the policy would otherwise take a popular key for one used once
+				if e := l.values.Find(f.key); e != nil {
+					l.values.Use(e)
+				}
+			}
 		} else {
 			l.index.Remove(f.filing)
 		}

@@ -5,31 +5,41 @@ import (
 
 	"github.com/levee/levee/internal/clock"
 	"github.com/levee/levee/internal/nest"
-	"github.com/levee/levee/internal/store"
 )
 
 // mayHit reports whether this caller may be served any fresh entry. It must come
 // before the entry is looked up: trust that was proved afterwards may be the
 // very proof that the entry has been invalidated.
 func (l *Loader[K, V]) mayHit(ctx context.Context, now int64) bool {
-	return l.lagging.Load() == 0 || l.trusted(now) && !nest.Within(ctx)
+	return l.lagging.Load() == 0 || l.mayLag(ctx, now)
+}
+
+func (l *Loader[K, V]) mayLag(ctx context.Context, now int64) bool {
+	return l.trusted(now) && !nest.Within(ctx)
 }
 
 func (l *Loader[K, V]) trusted(now int64) bool { return l.fleet == nil || l.fleet.Trusted(now) }
 
-// hit returns the key's entry, and counts a hit, if it is short of its refresh point.
-func (l *Loader[K, V]) hit(key K, now int64) *store.Entry[K, item[K, V]] {
-	e, hash := l.values.Lookup(key)
-	if e == nil || now >= e.Value().refreshAt {
-		return nil
+// hitter returns a function that finds a key's item, and counts a hit, if it is
+// short of its refresh point. Called at once, it is inlined: see table.Finder.
+func (l *Loader[K, V]) hitter() func(key K, now int64) *item[K, V] {
+	return func(key K, now int64) *item[K, V] {
+		e, hash := l.values.Finder()(key)
+		if e == nil {
+			return nil
+		}
+		it := e.Ref()
+		if now >= it.refreshAt {
+			return nil
+		}
+		if !l.values.Heard(e) {
+			l.values.Use(e)
+		}
+		if n := l.counts.Add(countValueHits, 1); l.monitor.Wants(hash, n, now) {
+			l.monitor.Hit(key, hash, it.weight, n, now)
+		}
+		return it
 	}
-	if !l.values.Heard(e) { // spares most hits a call
-		l.values.Use(e)
-	}
-	if n := l.counts.Add(countValueHits, 1); l.monitor.Wants(hash, n, now) {
-		l.monitor.Hit(key, hash, e.Value().weight, n, now)
-	}
-	return e
 }
 
 // request is one round of one call of Load or LoadMany.
@@ -135,7 +145,7 @@ func (l *Loader[K, V]) answerLocally(r *request, w *want[K, V]) bool {
 	if w.handed && l.serveHeld(r, w) {
 		return true
 	}
-	held, hash := l.values.Lookup(w.key)
+	held, hash := l.values.Finder()(w.key)
 	if w.hash = hash; r.strict {
 		return false
 	}

@@ -3,61 +3,45 @@ package store
 import (
 	"github.com/levee/levee/internal/clock"
 	"github.com/levee/levee/internal/evict"
-	"github.com/levee/levee/internal/table"
 )
 
-// Get returns k's value, and counts a use and a hit, or a miss.
-//
-// It begins as table.Find does, written out: see there.
-func (s *Store[K, V]) Get(k K) (v V, ok bool) {
-	horizon := int64(clock.Unknown)
-	if s.timed.Load() {
-		horizon = s.Clock.Cached()
+// Getter returns a function that finds k's live entry, or nil, and counts a use
+// and a hit, or a miss. Called at once, it is inlined: see table.Finder.
+func (s *Store[K, V]) Getter() func(K) *Entry[K, V] {
+	return func(k K) *Entry[K, V] {
+		horizon := int64(clock.Unknown)
+		if s.timed.Load() {
+			horizon = s.Clock.Cached()
+		}
+		e, _ := s.table.Finder()(k)
+		switch {
+		case e == nil, e.Deadline.Load() <= horizon:
+		case s.Heard(e), s.use(e):
+			s.counts.Add(Hits, 1)
+			return e
+		}
+		return s.got(e)
 	}
-	var e *Entry[K, V]
-	if t := &s.table; t.IsText(k) {
-		n := len(table.Text(k))
-		words := table.WordsOf(table.Text(k), n)
-		hash := t.TextHash(words, n)
-		if e = t.Home(hash).Guess(hash); e == nil {
-			return s.got(t.Probe(k, hash), horizon)
-		}
-		if text := e.Text(); len(text) != n || words.Differ(table.WordsOf(text, n)) != 0 {
-			return s.got(t.Probe(k, hash), horizon)
-		}
-	} else {
-		var hash uint32
-		if t.IsWord(k) {
-			hash = t.WordHash(k)
-		} else {
-			hash = t.Hash(k)
-		}
-		if e = t.Home(hash).Guess(hash); e == nil || !e.Is(k) {
-			return s.got(t.Probe(k, hash), horizon)
-		}
-	}
-	if e.Deadline.Load() <= horizon || !s.Heard(e) && !s.use(e) {
-		return s.got(e, horizon)
-	}
-	s.counts.Add(Hits, 1)
-	return s.table.Value(e), true
 }
 
-// got finishes a Get that found e, which may be nil.
-func (s *Store[K, V]) got(e *Entry[K, V], horizon int64) (v V, ok bool) {
-	for ; e != nil; e, horizon = s.Find(s.table.Key(e)), clock.Unknown {
-		if e.Deadline.Load() > horizon || s.alive(e, true) {
-			if s.Heard(e) || s.use(e) {
+// got finishes a Get that found no entry, or one that may have expired or left.
+func (s *Store[K, V]) got(e *Entry[K, V]) *Entry[K, V] {
+	for ; e != nil; e = s.Find(s.table.Key(e)) {
+		if s.alive(e, true) {
+			if s.use(e) {
 				s.counts.Add(Hits, 1)
-				return s.table.Value(e), true
+				return e
 			}
 		} else if !e.Dead() { // a dead one may have been replaced
 			break
 		}
 	}
 	s.counts.Add(Misses, 1)
-	return v, false
+	return nil
 }
+
+// Value returns e's value, which may be being overwritten.
+func (s *Store[K, V]) Value(e *Entry[K, V]) V { return s.table.Value(e) }
 
 // Peek returns k's value, and counts nothing.
 func (s *Store[K, V]) Peek(k K) (v V, ok bool) {
@@ -78,8 +62,8 @@ func (s *Store[K, V]) Find(k K) *Entry[K, V] {
 	return e
 }
 
-// Lookup is Find that also returns k's hash.
-func (s *Store[K, V]) Lookup(k K) (*Entry[K, V], uint32) { return s.table.Find(k) }
+// Finder returns, for a caller that calls it at once, an inlined Find that also returns k's hash.
+func (s *Store[K, V]) Finder() func(K) (*Entry[K, V], uint32) { return s.table.Finder() }
 
 // Hash returns k's hash.
 func (s *Store[K, V]) Hash(k K) uint32 { return s.table.Hash(k) }

@@ -95,7 +95,7 @@ func New[K comparable, V any](config Config[K, V]) *Store[K, V] {
 
 // Init is New for a Store that is part of another value.
 func (s *Store[K, V]) Init(config Config[K, V]) {
-	s.table.Init()
+	s.table.Init(config.IdleTTL != 0)
 	s.Clock.Start()
 	s.kind, s.ordered = config.Policy, config.Policy == evict.LRU || config.Policy == evict.LFU
 	s.weighted, s.idle, s.onRemove = config.Weighted, config.IdleTTL, config.OnRemove

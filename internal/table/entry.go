@@ -30,6 +30,9 @@ type Entry[K comparable, V any] struct {
 // Value returns the value of an entry that cannot be overwritten meanwhile.
 func (e *Entry[K, V]) Value() V { return e.value }
 
+// Ref is Value without the copy.
+func (e *Entry[K, V]) Ref() *V { return &e.value }
+
 // Slot returns the entry's number in its owner's columns.
 func (e *Entry[K, V]) Slot() uint32 { return uint32(e.state.Load()) >> flagBits }
 

@@ -1,33 +1,37 @@
 package table
 
-// A lookup first tries one entry, which is right
-// nine times in ten, with no call or loop: the fewer its instructions, the more
-// the processor overlaps the cache misses of one lookup with those of the next.
-// Each step of that try is small enough to be inlined, and is exported so that
-// the owner's Get can be one function, which is a fifth faster than two.
-
 // Find returns k's entry, or nil, and its hash.
-func (t *Table[K, V]) Find(k K) (e *Entry[K, V], hash uint32) {
-	if t.IsText(k) {
-		n := len(Text(k))
-		words := WordsOf(Text(k), n)
-		hash = t.TextHash(words, n)
-		if e = t.Home(hash).Guess(hash); e != nil {
-			if text := e.Text(); len(text) == n && words.Differ(WordsOf(text, n)) == 0 {
-				return e, hash
+func (t *Table[K, V]) Find(k K) (*Entry[K, V], uint32) { return t.Finder()(k) }
+
+// Finder returns Find in a form that is inlined when called at once: the
+// compiler allows a function literal ten times the size of a named function.
+//
+// The fewer a hit's instructions, the more the processor overlaps its cache
+// misses with those of the next. So it first tries one entry, with no call or
+// loop, which is right nine times in ten.
+func (t *Table[K, V]) Finder() func(K) (*Entry[K, V], uint32) {
+	return func(k K) (e *Entry[K, V], hash uint32) {
+		if t.isText(k) {
+			text := asString(k)
+			w := wordsOf(start(text), len(text))
+			hash = t.textHash(w, len(text))
+			if e = t.home(hash).guess(hash); e != nil {
+				if len(asString(e.key)) == len(text) && w == wordsOf(e.text(), len(text)) {
+					return
+				}
+			}
+		} else {
+			if t.isWord(k) {
+				hash = t.wordHash(k)
+			} else {
+				hash = t.Hash(k)
+			}
+			if e = t.home(hash).guess(hash); e != nil && e.key == k {
+				return
 			}
 		}
-	} else {
-		if t.IsWord(k) {
-			hash = t.WordHash(k)
-		} else {
-			hash = t.Hash(k)
-		}
-		if e = t.Home(hash).Guess(hash); e != nil && e.Is(k) {
-			return e, hash
-		}
+		return t.Probe(k, hash), hash
 	}
-	return t.Probe(k, hash), hash
 }
 
 // Probe is Find for a key whose hash is known.
@@ -46,16 +50,10 @@ func (t *Table[K, V]) Probe(k K, hash uint32) *Entry[K, V] {
 	}
 }
 
-// Guess returns the first entry that may have that hash, or nil.
-func (b *bucket[K, V]) Guess(hash uint32) *Entry[K, V] {
+// guess returns the first entry that may have that hash, or nil.
+func (b *bucket[K, V]) guess(hash uint32) *Entry[K, V] {
 	if m := matches(b.control.Load(), hash); m != 0 {
 		return b.entries[firstCell(m)].Load()
 	}
 	return nil
 }
-
-// Is reports whether the entry's key is k.
-func (e *Entry[K, V]) Is(k K) bool { return e.key == k }
-
-// Text returns the entry's key, which must be a string.
-func (e *Entry[K, V]) Text() string { return Text(e.key) }

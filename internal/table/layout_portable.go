@@ -6,32 +6,41 @@ type layout struct{}
 
 type extra struct{ limit int64 }
 
-func (*Table[K, V]) inspect() {}
+func (*Table[K, V]) inspect(bool) {}
 
-// IsWord reports that no key is hashed as an integer.
-func (*Table[K, V]) IsWord(K) bool { return false }
+// isWord reports that no key is hashed as an integer.
+func (*Table[K, V]) isWord(K) bool { return false }
 
-// IsText reports that no key is hashed as a short string.
-func (*Table[K, V]) IsText(K) bool { return false }
+// isText reports that no key is hashed as a short string.
+func (*Table[K, V]) isText(K) bool { return false }
 
 func (*Table[K, V]) bytesOf(*K) (string, bool) { return "", false }
 
-// Home returns the first bucket that hash tries.
-func (t *Table[K, V]) Home(hash uint32) *bucket[K, V] {
+// home returns the first bucket that hash tries.
+func (t *Table[K, V]) home(hash uint32) *bucket[K, V] {
 	return t.directory.Load().segment(hash).probe(hash, 0)
 }
 
-// Text is never reached, since no key IsText.
-func Text[K comparable](K) string { return "" }
+// asString is never reached, since no key isText.
+func asString[K comparable](K) string { return "" }
 
 func asWord[K comparable](K) uint64 { return 0 }
 
-func word(string, int) uint64 { return 0 }
+type pointer struct{}
+
+func (*Entry[K, V]) text() pointer { return pointer{} }
+
+func start(string) pointer { return pointer{} }
+
+func word(pointer, int) uint64 { return 0 }
 
 func (t *Table[K, V]) allocate(k K) *Entry[K, V] { return &Entry[K, V]{key: k} }
 
 // Key returns the entry's key.
 func (t *Table[K, V]) Key(e *Entry[K, V]) K { return e.key }
+
+// Fixed reports that no value is overwritten.
+func (*Entry[K, V]) Fixed() bool { return true }
 
 // Value returns the entry's value.
 func (t *Table[K, V]) Value(e *Entry[K, V]) V { return e.value }

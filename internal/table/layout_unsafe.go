@@ -25,10 +25,10 @@ type layout struct {
 	plainWord, pointerWord bool
 }
 
-func (t *Table[K, V]) inspect() {
+func (t *Table[K, V]) inspect(idle bool) {
 	key, value := reflect.TypeFor[K](), reflect.TypeFor[V]()
 	t.plainKey = isPlain(key)
-	if t.stringKey = key.Kind() == reflect.String; t.stringKey {
+	if t.stringKey = key.Kind() == reflect.String; t.stringKey && !idle { // an idleEntry has no copy
 		t.textLengths = 32 - 8 + 1
 	}
 	if size := value.Size(); size > 0 && size <= 8 {
@@ -37,24 +37,24 @@ func (t *Table[K, V]) inspect() {
 	}
 }
 
-// IsWord reports whether keys are plain, and fit a word.
-func (t *Table[K, V]) IsWord(k K) bool { return unsafe.Sizeof(k) <= 8 && t.plainKey }
+// isWord reports whether keys are plain, and fit a word.
+func (t *Table[K, V]) isWord(k K) bool { return unsafe.Sizeof(k) <= 8 && t.plainKey }
 
 // bytesOf returns the bytes of a plain key or a string, and false for any other.
 func (t *Table[K, V]) bytesOf(k *K) (string, bool) {
 	if unsafe.Sizeof(*k) == unsafe.Sizeof("") && t.stringKey {
-		return Text(*k), true
+		return asString(*k), true
 	}
 	return unsafe.String((*byte)(unsafe.Pointer(k)), unsafe.Sizeof(*k)), t.plainKey
 }
 
-// IsText reports whether k is a string of 8 to 32 bytes.
-func (t *Table[K, V]) IsText(k K) bool {
-	return unsafe.Sizeof(k) == unsafe.Sizeof("") && uint(len(Text(k))-8) < t.textLengths
+// isText reports whether k is a string of 8 to 32 bytes.
+func (t *Table[K, V]) isText(k K) bool {
+	return unsafe.Sizeof(k) == unsafe.Sizeof("") && uint(len(asString(k))-8) < t.textLengths
 }
 
-// Home returns the first bucket that hash tries. The mask keeps it in its segment.
-func (t *Table[K, V]) Home(hash uint32) *bucket[K, V] {
+// home returns the first bucket that hash tries. The mask keeps it in its segment.
+func (t *Table[K, V]) home(hash uint32) *bucket[K, V] {
 	d := t.directory.Load()
 	first := d.firsts[uint64(hash)*uint64(len(d.firsts))>>32].Load()
 	return (*bucket[K, V])(unsafe.Add(unsafe.Pointer(first), uintptr(hash&d.mask)*unsafe.Sizeof(*first)))
@@ -65,12 +65,17 @@ func asWord[K comparable](k K) (x uint64) {
 	return x
 }
 
-// Text returns a key that IsText as a string.
-func Text[K comparable](k K) string { return *(*string)(unsafe.Pointer(&k)) }
+// asString returns a key that isText as a string.
+func asString[K comparable](k K) string { return *(*string)(unsafe.Pointer(&k)) }
 
-func word(text string, at int) uint64 {
-	return *(*uint64)(unsafe.Add(unsafe.Pointer(unsafe.StringData(text)), at))
-}
+// text returns the copy of a key that isText, without waiting to load its address.
+func (e *Entry[K, V]) text() pointer { return unsafe.Add(unsafe.Pointer(e), unsafe.Sizeof(*e)) }
+
+type pointer = unsafe.Pointer
+
+func start(text string) pointer { return unsafe.Pointer(unsafe.StringData(text)) }
+
+func word(text pointer, at int) uint64 { return *(*uint64)(unsafe.Add(text, at)) }
 
 func (t *Table[K, V]) allocate(k K) *Entry[K, V] {
 	if unsafe.Sizeof(k) == unsafe.Sizeof("") && t.stringKey {
@@ -110,6 +115,9 @@ func (t *Table[K, V]) Key(e *Entry[K, V]) K {
 	return k
 }
 
+// Fixed reports whether values are too large to be overwritten.
+func (e *Entry[K, V]) Fixed() bool { return unsafe.Sizeof(e.value) > 8 }
+
 // Value returns the entry's value, which may be being overwritten.
 func (t *Table[K, V]) Value(e *Entry[K, V]) V {
 	if unsafe.Sizeof(e.value) <= 8 {
@@ -128,7 +136,7 @@ func (t *Table[K, V]) Value(e *Entry[K, V]) V {
 // Overwrite changes a locked entry's value, if that can be done atomically.
 func (t *Table[K, V]) Overwrite(e *Entry[K, V], v V) bool {
 	switch {
-	case unsafe.Sizeof(v) > 8:
+	case unsafe.Sizeof(v) > 8: // Fixed, as a constant
 		return false
 	case t.plainWord:
 		var word uint64

@@ -38,10 +38,11 @@ func (d *directory[K, V]) segment(hash uint32) *segment[K, V] {
 	return d.segments[d.index(hash)].Load()
 }
 
-// Init seeds the hash and makes the table empty.
-func (t *Table[K, V]) Init() {
+// Init seeds the hash and makes the table empty. Idle says whether its entries
+// will come from NewIdleEntry rather than NewEntry.
+func (t *Table[K, V]) Init(idle bool) {
 	t.hasher = newHasher()
-	t.inspect()
+	t.inspect(idle)
 	t.install(newSegment[K, V](1, 0), 0)
 }
 

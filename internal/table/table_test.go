@@ -32,7 +32,7 @@ func TestGrowsAndShrinksLikeAMap(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := rand.New(rand.NewPCG(1, 2))
 			var table Table[int, int]
-			table.Init()
+			table.Init(false)
 			var held []*Entry[int, int]
 			next := 0
 			for _, size := range []int{9000, 500, 6000, 0} {
@@ -71,7 +71,7 @@ func TestGrowsAndShrinksLikeAMap(t *testing.T) {
 
 func TestScanSurvivesMerges(t *testing.T) {
 	var table Table[int, int]
-	table.Init()
+	table.Init(false)
 	const keys, kept = 20000, 100
 	for k := range keys {
 		put(&table, k, k, k)
@@ -97,7 +97,7 @@ func TestScanSurvivesMerges(t *testing.T) {
 
 func TestReplaceIsNotLostToARebuild(t *testing.T) {
 	var table Table[int, [2]int]
-	table.Init()
+	table.Init(false)
 	put(&table, -1, [2]int{}, 0)
 	var stop atomic.Bool
 	var writer sync.WaitGroup
@@ -131,7 +131,7 @@ func TestReplaceIsNotLostToARebuild(t *testing.T) {
 func TestStringKeysOfEveryLength(t *testing.T) {
 	type name string
 	var table Table[name, int]
-	table.Init()
+	table.Init(false)
 	for n := range 100 {
 		put(&table, name(strings.Repeat("k", n)), n, n)
 	}
@@ -146,7 +146,7 @@ func TestStringKeysOfEveryLength(t *testing.T) {
 func checkOverwrite[V comparable](t *testing.T, first, second V) {
 	t.Helper()
 	var table Table[uint8, V]
-	table.Init()
+	table.Init(false)
 	e := put(&table, 1, first, 0)
 	want := first
 	if table.Overwrite(e, second) {
@@ -170,7 +170,7 @@ func TestOverwriteKeepsEveryKindOfValue(t *testing.T) {
 
 func TestPatternedIntegersSpread(t *testing.T) {
 	var table Table[uint64, int]
-	table.Init()
+	table.Init(false)
 	for shift := range 50 {
 		var low, high [64]int
 		for i := range uint64(6400) {
@@ -188,12 +188,12 @@ func TestPatternedIntegersSpread(t *testing.T) {
 
 func TestEveryByteOfAStringCounts(t *testing.T) {
 	var table Table[string, int]
-	table.Init()
+	table.Init(false)
 	for n := 8; n <= 32; n++ {
 		plain := strings.Repeat("k", n)
 		for i := range n {
 			other := plain[:i] + "x" + plain[i+1:]
-			if table.Hash(plain) == table.Hash(other) || table.IsText(plain) && WordsOf(plain, n).Differ(WordsOf(other, n)) == 0 {
+			if table.Hash(plain) == table.Hash(other) || table.isText(plain) && wordsOf(start(plain), n) == wordsOf(start(other), n) {
 				t.Fatalf("byte %d of %d is ignored", i, n)
 			}
 		}
@@ -203,7 +203,7 @@ func TestEveryByteOfAStringCounts(t *testing.T) {
 func checkSameKey[K comparable](t *testing.T, stored, asked K) {
 	t.Helper()
 	var table Table[K, int]
-	table.Init()
+	table.Init(false)
 	e := put(&table, stored, 1, 0)
 	if found, hash := table.Find(asked); found != e || hash != table.Hash(stored) {
 		t.Errorf("%T: %v is not found", stored, asked)
