@@ -1,6 +1,7 @@
 package redistier_test
 
 import (
+	"context"
 	"os"
 	"regexp"
 	"strings"
@@ -36,14 +37,7 @@ func TestConformance(t *testing.T) {
 func TestConformanceWithLeastPrivilege(t *testing.T) {
 	t.Parallel()
 	d := redistest.Start(t, redistest.Standalone)
-	doc, err := os.ReadFile("../docs/redis.md")
-	must(t, err)
-	rule := regexp.MustCompile(`ACL SETUSER [^\x60]+`).Find(doc)
-	var command []any
-	for _, word := range strings.Fields(string(rule) + " +select") {
-		command = append(command, word)
-	}
-	must(t, d.Servers[0].Admin.Do(t.Context(), command...).Err())
+	restrict(t, d, "+select")
 	tiertest.Run(t, tiertest.Harness{
 		New: func(t *testing.T) tier.Tier {
 			options := &redis.Options{Addr: d.Servers[0].Addr, Username: "levee", Password: "PASSWORD", Protocol: 2, DB: 3, PoolSize: 1}
@@ -51,10 +45,38 @@ func TestConformanceWithLeastPrivilege(t *testing.T) {
 		},
 		Flush: func(t *testing.T) { flush(t, d) },
 	})
-	for _, denial := range d.Servers[0].Admin.ACLLog(t.Context(), 100).Val() {
-		if !strings.HasPrefix(denial.Object, "client|") { // go-redis introduces itself, and needs no answer
-			t.Errorf("the rule denies %s", denial.Object)
-		}
+}
+
+func TestClusterWithLeastPrivilege(t *testing.T) {
+	t.Parallel()
+	d := redistest.Start(t, redistest.Cluster)
+	restrict(t, d, "+cluster|slots +cluster|shards +command +asking")
+	options := &redis.ClusterOptions{Addrs: []string{d.Servers[0].Addr}, Username: "levee", Password: "PASSWORD"}
+	shared := open(t, redis.NewClusterClient(options), patient)
+	for range 2 {
+		store(t, shared, key("k"), "data")
+		wantData(t, shared, key("k"), "data")
+		must(t, d.Reshard("levee:v1:users:e:k"))
+	}
+}
+
+// restrict adds the user that the docs describe, and fails the test if it is denied anything.
+func restrict(t *testing.T, d *redistest.Deployment, more string) {
+	doc, err := os.ReadFile("../docs/redis.md")
+	must(t, err)
+	var command []any
+	for word := range strings.FieldsSeq(string(regexp.MustCompile(`ACL SETUSER [^\x60]+`).Find(doc)) + more) {
+		command = append(command, word)
+	}
+	for _, s := range d.Servers {
+		must(t, s.Admin.Do(t.Context(), command...).Err())
+		t.Cleanup(func() {
+			for _, denial := range s.Admin.ACLLog(context.Background(), 100).Val() {
+				if !strings.HasPrefix(denial.Object, "client|") { // go-redis introduces itself, and needs no answer
+					t.Errorf("the rule denies %s", denial.Object)
+				}
+			}
+		})
 	}
 }
 

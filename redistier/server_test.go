@@ -134,6 +134,28 @@ func TestDeniedInfoWorksAndWarnsOnce(t *testing.T) {
 	}
 }
 
+// lines passes on what a logger writes.
+type lines chan string
+
+func (l lines) Write(line []byte) (int, error) {
+	l <- string(line)
+	return len(line), nil
+}
+
+func TestDeniedChannelsWorkAndWarn(t *testing.T) {
+	t.Parallel()
+	d := redistest.Start(t, redistest.Standalone)
+	must(t, d.Servers[0].Admin.Do(t.Context(), "ACL", "SETUSER", "default", "resetchannels").Err())
+	log := make(lines, 10)
+	shared := open(t, d.Client(), redistier.Config{Timeout: patient.Timeout, Logger: slog.New(slog.NewTextHandler(log, nil))})
+	defer shared.Watch(space, func(tier.Hint) {})()
+	appendRecord(t, shared, "record")
+	eventually(t, "it warns", func() bool { return len(log) > 0 })
+	if line := <-log; !strings.Contains(line, "SUBSCRIBE") {
+		t.Errorf("logged %q", line)
+	}
+}
+
 func TestErrorsHoldNoKey(t *testing.T) {
 	t.Parallel()
 	server, shared := standalone(t)

@@ -81,7 +81,7 @@ func TestValuesComeBackEqual(t *testing.T) {
 	survives[int64](t, math.MinInt64, math.MaxInt64)
 	survives[uint64](t, math.MaxUint64)
 	survives(t, make([]bool, 200_000))
-	survives(t, struct{ Id, ID int }{1, 2}) //nolint:revive,staticcheck // names that differ only in case are the point
+	survives(t, struct{ Id, ID int }{1, 2}) // names that differ only in case
 	survives(t, json.RawMessage(`{ "a": 1 }`))
 	survives(t, net.IP{10, 0, 0, 1})
 	survives(t, netip.MustParseAddr("::1"), netip.Addr{})

@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/redis/go-redis/v9"
 )
 
 const slots = 16384
@@ -72,8 +71,8 @@ func (d *Deployment) failOverCluster() error {
 	}
 	err = await("the other nodes to learn of the failover", func(ctx context.Context) bool {
 		return !slices.ContainsFunc(d.Servers, func(s *Server) bool {
-			ranges := s.Admin.ClusterSlots(ctx).Val()
-			return !slices.ContainsFunc(ranges, func(r redis.ClusterSlot) bool { return r.Nodes[0].ID == nextID })
+			// The line of a node that owns slots goes on after the state of its link.
+			return !regexp.MustCompile(`(?m)^` + nextID + ` .*connected \d`).MatchString(s.Admin.ClusterNodes(ctx).Val())
 		})
 	})
 	return errors.Join(err, d.AwaitCluster())

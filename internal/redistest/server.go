@@ -108,7 +108,7 @@ func (s *Server) Restart() error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(context.Background(), binary, s.args...) //nolint:gosec // the user names the server to test
+	cmd := exec.CommandContext(context.Background(), binary, s.args...)
 	cmd.Dir = s.dir
 	cmd.SysProcAttr = dieWithParent()
 	if err := cmd.Start(); err != nil {
