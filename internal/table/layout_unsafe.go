@@ -20,7 +20,7 @@ import (
 )
 
 type layout struct {
-	textLengths            uint
+	textLengths            uint // how many lengths, from 8 on, a key that isText may have
 	plainKey, stringKey    bool
 	plainWord, pointerWord bool
 }
@@ -48,9 +48,12 @@ func (t *Table[K, V]) bytesOf(k *K) (string, bool) {
 	return unsafe.String((*byte)(unsafe.Pointer(k)), unsafe.Sizeof(*k)), t.plainKey
 }
 
-// isText reports whether k is a string of 8 to 32 bytes.
+// isText reports whether k is a string of 8 to 32 bytes. It reads the length of
+// any key that is laid out as a string is, and for the others no length will do.
+// A key that is less aligned, such as [16]byte, must not be cast: checkptr aborts.
 func (t *Table[K, V]) isText(k K) bool {
-	return unsafe.Sizeof(k) == unsafe.Sizeof("") && uint(len(asString(k))-8) < t.textLengths
+	return unsafe.Sizeof(k) == unsafe.Sizeof("") && unsafe.Alignof(k) == unsafe.Alignof("") &&
+		uint(len(asString(k))-8) < t.textLengths
 }
 
 // home returns the first bucket that hash tries. The mask keeps it in its segment.
