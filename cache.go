@@ -14,6 +14,9 @@ import (
 //
 // It does no I/O and needs no Close: an idle cache runs no goroutine, and a
 // dropped one is collected. Make one with [New].
+//
+// A testing/synctest bubble has a clock of its own. For entries to expire on
+// time there, make the cache in the bubble that uses it.
 type Cache[K comparable, V any] struct {
 	store store.Store[K, V]
 	weigh func(K, V) int64

@@ -46,10 +46,13 @@ func (c *Clock) Start() {
 	}
 }
 
-// InBubble reports whether the clock was started in a testing/synctest bubble,
-// whose times lack the monotonic reading that Round(0) strips.
-func (c *Clock) InBubble() bool {
-	return c.start == c.start.Round(0) //nolint:staticcheck // Equal ignores that reading
+// InBubble reports whether the clock was started in a testing/synctest bubble.
+func (c *Clock) InBubble() bool { return Bubbled(c.start) }
+
+// Bubbled reports whether time.Now returned t in a bubble, whose times lack the
+// monotonic reading that Round(0) strips.
+func Bubbled(t time.Time) bool {
+	return t == t.Round(0) //nolint:staticcheck // Equal ignores that reading
 }
 
 // Now returns the exact time.
@@ -72,6 +75,9 @@ func (c *Clock) refresh() int64 {
 		return c.Now()
 	}
 	stamp, t := cycles(), c.Now()+slack
+	if t < 0 { // a bubble's time, on a clock started outside: cycles say nothing of it
+		return t
+	}
 	for old := c.horizon.Load(); old < t && !c.horizon.CompareAndSwap(old, t); {
 		old = c.horizon.Load()
 	}

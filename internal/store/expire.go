@@ -2,12 +2,13 @@ package store
 
 import (
 	"log/slog"
-	"runtime/debug"
+	"math"
 	"time"
 	"weak"
 
 	"github.com/levee/levee/internal/clock"
 	"github.com/levee/levee/internal/expiry"
+	"github.com/levee/levee/internal/stack"
 )
 
 // sweepDelay is how long an expired entry may wait for a sweep, so that one
@@ -19,7 +20,7 @@ const sweepDelay = 500 * time.Millisecond
 //
 // Once it has said no, the entry never lives again. An overwrite reads the time
 // under the entry's lock, so one that is not waited for here sees the deadline
-// as passed too. A use swaps the deadline, and so fails once expired has zeroed it.
+// as passed too. A use swaps the deadline, and so fails once expired has sealed it.
 func (s *Store[K, V]) alive(e *Entry[K, V], use bool) bool {
 	for {
 		deadline := e.Deadline.Load()
@@ -28,7 +29,7 @@ func (s *Store[K, V]) alive(e *Entry[K, V], use bool) bool {
 		}
 		horizon := s.Clock.Horizon()
 		if deadline <= horizon && deadline <= s.Clock.Now() {
-			if !e.Wait() || s.expired(e) {
+			if !e.Wait() || e.Deadline.Load() == deadline && s.expired(e) {
 				return false
 			}
 			continue
@@ -43,14 +44,15 @@ func (s *Store[K, V]) alive(e *Entry[K, V], use bool) bool {
 	}
 }
 
-// expired reports whether e's deadline has passed, for good.
+// expired reports whether e's deadline has passed. If so, and a use could move
+// it later, it seals it by moving it before all time.
 func (s *Store[K, V]) expired(e *Entry[K, V]) bool {
 	for {
 		deadline := e.Deadline.Load()
 		if !s.Clock.Passed(deadline) {
 			return false
 		}
-		if s.idle == 0 || e.Deadline.CompareAndSwap(deadline, 0) {
+		if s.idle == 0 || e.Deadline.CompareAndSwap(deadline, math.MinInt64) {
 			return true
 		}
 	}
@@ -106,11 +108,14 @@ func (s *Store[K, V]) schedule(deadline int64) {
 	now := s.Clock.Now()
 	wait := min(time.Duration(max(deadline-now, 0))+sweepDelay, max(time.Duration(now), time.Minute))
 	s.sweepAt = clock.After(now, wait)
-	if s.timer != nil {
+	// Resetting it from outside is fatal too, and a store may outlive a bubble.
+	bubbled := clock.Bubbled(time.Now())
+	if s.timer != nil && s.timerBubbled == bubbled {
 		s.timer.Reset(wait)
 		return
 	}
 	store := weak.Make(s)
+	s.timerBubbled = bubbled
 	s.timer = time.AfterFunc(wait, func() {
 		if s := store.Value(); s != nil {
 			s.sweep()
@@ -118,11 +123,12 @@ func (s *Store[K, V]) schedule(deadline int64) {
 	})
 }
 
+// sweep frees what has expired, and schedules the next sweep.
 func (s *Store[K, V]) sweep() {
 	defer func() {
 		// There is no caller to hand the panic to. Its value may hold a key.
 		if recover() != nil {
-			slog.Error("levee: OnRemove panicked on an expired entry", "stack", string(debug.Stack()))
+			slog.Error("levee: OnRemove panicked on an expired entry", "stack", stack.Trace())
 		}
 	}()
 	s.mu.Lock()

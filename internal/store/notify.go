@@ -26,6 +26,7 @@ type removal[K comparable, V any] struct {
 	cause Cause
 }
 
+// cleared is what one Clear took away, and when.
 type cleared[K comparable, V any] struct {
 	entries iter.Seq[*Entry[K, V]]
 	at      int64
@@ -91,19 +92,32 @@ func (s *Store[K, V]) tell(r removal[K, V]) {
 	}
 }
 
-// finishing runs a job that can take up where it left off. If the job panics,
-// it is run again until it returns, and then the first panic goes on.
+// finishing runs a job that can take up where it left off. If the job panics or
+// calls Goexit, it is run again until it returns, and then the first failure goes on.
 func finishing(job func()) {
 	done := false
 	defer func() {
-		for !done {
-			func() {
-				defer func() { _ = recover() }()
-				job()
-				done = true
-			}()
+		if !done {
+			insist(job)
 		}
 	}()
 	job()
 	done = true
+}
+
+// insist runs job until it returns, and drops its panics.
+func insist(job func()) {
+	done := false
+	defer func() {
+		if !done { // Goexit, which cannot be recovered
+			insist(job)
+		}
+	}()
+	for !done {
+		func() {
+			defer func() { _ = recover() }()
+			job()
+			done = true
+		}()
+	}
 }

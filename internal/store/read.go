@@ -65,9 +65,6 @@ func (s *Store[K, V]) Find(k K) *Entry[K, V] {
 // Finder returns, for a caller that calls it at once, an inlined Find that also returns k's hash.
 func (s *Store[K, V]) Finder() func(K) (*Entry[K, V], uint32) { return s.table.Finder() }
 
-// Hash returns k's hash.
-func (s *Store[K, V]) Hash(k K) uint32 { return s.table.Hash(k) }
-
 // Use tells the policy of a hit on e.
 func (s *Store[K, V]) Use(e *Entry[K, V]) {
 	if !s.Heard(e) {
@@ -96,7 +93,8 @@ func (s *Store[K, V]) use(e *Entry[K, V]) bool {
 	return held
 }
 
-// queueUse returns false for an entry that Clear took away, whose slot is stale.
+// queueUse notes a use for applyUses, which the caller must call once the queue
+// is full. It returns false for an entry that Clear took away, whose slot is stale.
 func (s *Store[K, V]) queueUse(e *Entry[K, V]) bool {
 	if e.Stamp() != s.stamp {
 		return false

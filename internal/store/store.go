@@ -7,9 +7,9 @@
 //
 // One mutex orders inserts and removals. Shards would let those run in parallel,
 // but the exact policies need one order, a weight bound needs one total, and
-// Adaptive learns best from all the traffic. A hit takes the mutex only under
-// LRU and LFU, and an overwrite that changes nothing but the value and a later
-// deadline takes only its entry's lock.
+// Adaptive learns best from all the traffic. Under LRU and LFU every use takes
+// the mutex. Under the others a hit takes no lock, and an overwrite that changes
+// nothing but the value and a later deadline takes only its entry's.
 //
 // Lock order: the mutex, then one entry's lock. OnRemove runs with neither.
 package store
@@ -49,7 +49,7 @@ const (
 	Expirations
 )
 
-// Store is safe for concurrent use.
+// Store is safe for concurrent use. Call Init first.
 type Store[K comparable, V any] struct {
 	table    table.Table[K, V]
 	marks    evict.Marks
@@ -73,8 +73,9 @@ type Store[K comparable, V any] struct {
 
 	capacity int64
 	contents
-	timer   *time.Timer
-	sweepAt int64 // when the timer fires, or clock.Never
+	timer        *time.Timer
+	timerBubbled bool  // it was made in a synctest bubble
+	sweepAt      int64 // when it fires, or clock.Never
 }
 
 // contents is what Clear starts anew.
@@ -86,14 +87,7 @@ type contents struct {
 	deadlines expiry.Index
 }
 
-// New returns an empty Store.
-func New[K comparable, V any](config Config[K, V]) *Store[K, V] {
-	s := new(Store[K, V])
-	s.Init(config)
-	return s
-}
-
-// Init is New for a Store that is part of another value.
+// Init sets up an empty Store.
 func (s *Store[K, V]) Init(config Config[K, V]) {
 	s.table.Init(config.IdleTTL != 0)
 	s.Clock.Start()

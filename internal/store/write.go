@@ -162,12 +162,13 @@ func (s *Store[K, V]) claim(k K, hash uint32, gone *Gone[K, V]) *Entry[K, V] {
 
 // write stores e, which may be nil, in the place of old, which claim returned.
 func (s *Store[K, V]) write(old *Entry[K, V], k K, hash uint32, e *Entry[K, V], weight int64, gone *Gone[K, V]) bool {
-	if same := k; e == nil || weight > s.capacity || k != same {
+	if same := k; e == nil || weight > s.capacity || k != same { // a NaN could never be found again
 		if old != nil {
 			s.drop(old, Replaced, gone)
 		}
 		return false
 	}
+	// A heavier value makes room first. Meanwhile its old one may move, or expire.
 	for old != nil && weight-s.weightOf(old.Slot()) > s.capacity-s.weight {
 		old.Unlock()
 		s.free(old.Slot(), gone)
