@@ -23,10 +23,17 @@ func TestExactPoliciesMatchPlainModels(t *testing.T) {
 		t.Run(kindNames[kind], rapid.MakeCheck(func(t *rapid.T) {
 			p := New(kind, nil).(Ordered)
 			var entries []plain
-			for now := range rapid.IntRange(1, 300).Draw(t, "steps") {
+			now := 0
+			use := func(slot uint32) {
+				now++
+				entries[slot].used = now
+				entries[slot].uses++
+			}
+			for range rapid.IntRange(1, 300).Draw(t, "steps") {
+				now++
 				op, slot := "add", uint32(0)
 				if len(entries) > 0 {
-					op = rapid.SampledFrom([]string{"use", "use", "use", "add", "add", "replace", "remove"}).Draw(t, "op")
+					op = rapid.SampledFrom([]string{"use", "use", "use all", "add", "add", "replace", "remove"}).Draw(t, "op")
 					slot = rapid.Uint32Range(0, uint32(len(entries)-1)).Draw(t, "slot")
 				}
 				switch op {
@@ -36,8 +43,15 @@ func TestExactPoliciesMatchPlainModels(t *testing.T) {
 				case "use":
 					p.Reweigh(slot, 2)
 					p.Use(slot)
-					entries[slot].used = now
-					entries[slot].uses++
+					use(slot)
+				case "use all":
+					if p, ok := p.(Reordering); ok {
+						slots := rapid.SliceOfN(rapid.Uint32Range(0, uint32(len(entries)-1)), 0, 10).Draw(t, "slots")
+						p.UseAll(slots)
+						for _, slot := range slots {
+							use(slot)
+						}
+					}
 				case "replace":
 					p.Replace(slot, 0, 0, 1)
 					entries[slot] = plain{added: now, used: now}
