@@ -115,6 +115,7 @@ func (s *Store[K, V]) All(yield func(K, V) bool) {
 	var entries []*Entry[K, V]
 	for from, more := uint32(0), true; more; more = from != 0 {
 		s.lock()
+		clears := s.clears.Load()
 		if s.kind == evict.LRU {
 			entries = s.inOrder()
 		} else {
@@ -123,7 +124,7 @@ func (s *Store[K, V]) All(yield func(K, V) bool) {
 		s.mu.Unlock()
 		for _, e := range entries {
 			k := s.table.Key(e)
-			if !e.Dead() && s.alive(e, false) {
+			if !e.Dead() && s.clears.Load() == clears && s.alive(e, false) {
 				if !yield(k, s.table.Value(e)) {
 					return
 				}

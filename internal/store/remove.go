@@ -28,13 +28,14 @@ func (s *Store[K, V]) Remove(k K, gone *Gone[K, V]) (v V, ok bool) {
 func (s *Store[K, V]) Clear(gone *Gone[K, V]) {
 	s.lock()
 	defer s.mu.Unlock()
+	clears := s.clears.Add(1)
 	entries, now := s.table.Clear(), s.Clock.Now()
 	if s.onRemove != nil || s.deadlines.Earliest() <= now {
 		gone.cleared = append(gone.cleared, cleared[K, V]{entries, now})
 	}
 	s.contents = contents{policy: evict.New(s.kind, &s.marks)}
 	if s.ordered {
-		s.stamp++
+		s.stamp = clears
 	}
 }
 

@@ -65,7 +65,7 @@ type Store[K comparable, V any] struct {
 	counts   counter.Set
 
 	mu    sync.Mutex
-	stamp uint32 // of an entry just placed; if ordered, it counts the calls of Clear
+	stamp uint32 // of an entry just placed: clears if ordered, and otherwise 0
 	// Uses wait here until the policy is next consulted. Moving many entries in
 	// a row lets their cache misses overlap.
 	used uint32
@@ -76,6 +76,8 @@ type Store[K comparable, V any] struct {
 	timer        *time.Timer
 	timerBubbled bool  // it was made in a synctest bubble
 	sweepAt      int64 // when it fires, or clock.Never
+
+	clears atomic.Uint32 // calls of Clear, whose entries are not dead until Notify, if ever
 }
 
 // contents is what Clear starts anew.

@@ -87,3 +87,23 @@ func TestLateUseDoesNotReviveAnIdleEntry(t *testing.T) {
 		}
 	})
 }
+
+// Without OnRemove, nothing marks the entries that Clear took away.
+func TestAllYieldsNothingThatClearHasTaken(t *testing.T) {
+	for _, policy := range []evict.Kind{evict.Adaptive, evict.LRU} {
+		s := newStore(Config[int, string]{Capacity: 10, Policy: policy})
+		for k := range 10 {
+			s.Set(k, "old", 1, Forever)
+		}
+		cleared := false
+		for k, v := range s.All {
+			if !cleared {
+				s.Clear(new(Gone[int, string]))
+				s.Set((k+1)%10, "new", 1, Forever)
+				cleared = true
+			} else if v != "new" {
+				t.Fatalf("policy %d: key %d came with its value from before Clear", policy, k)
+			}
+		}
+	}
+}
