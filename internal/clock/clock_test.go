@@ -37,7 +37,7 @@ func TestExactInABubble(t *testing.T) {
 		if c.Passed(deadline) {
 			t.Error("passed a nanosecond early")
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if !c.Passed(deadline) {
 			t.Error("not passed on time")
 		}

@@ -5,9 +5,9 @@
 // to new ones, so the table grows and shrinks a few thousand entries at a time.
 // A reader still in an old segment sees entries that were current when it began.
 //
-// Hash, Find, Probe, Value, Overwrite and Replace may be called at any time. The owner
-// serialises every other method under a lock of its own, which comes before any
-// entry's lock, and holds no entry's lock but the one that it passes in.
+// Insert, Remove, Clear, Scan and At need a lock of the owner's, which comes before
+// any entry's. Insert and Remove wait for entries, so their caller holds none but
+// the one that it passes in. Overwrite and Replace need only their entry's lock.
 package table
 
 import (
