@@ -182,3 +182,14 @@ func TestLoaderGuardSaysMaybe(t *testing.T) {
 		time.Sleep(time.Minute)
 	})
 }
+
+func TestLoaderGuardHidesNoKeyAnnouncedBeforeTheFirstScan(t *testing.T) {
+	ldEachTier(t, "", func(t *testing.T, config ldConfig) {
+		config.KnownKeys, config.KnownKeysEvery = ldKnown("a"), time.Hour
+		l := new(ldOrigin).loader(t, config)
+		ldOK(t, l.Invalidate(t.Context(), "created"))
+		synctest.Wait()
+		ldWant(t, l, "created", "created@0")
+		ldWantErr(t, l, "unannounced", levee.ErrNotFound)
+	})
+}

@@ -9,6 +9,7 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -34,7 +35,7 @@ type Guard struct {
 	current atomic.Pointer[Filter]
 
 	mu       sync.Mutex
-	building *Filter     // nil unless a scan that still counts is running
+	building *Filter     // of the first scan, or of one that is running; nil after a Reset
 	timer    *time.Timer // nil during a scan
 	next     int64       // when timer fires
 	failures int
@@ -49,7 +50,7 @@ type Filter struct {
 
 // New returns a guard that says "maybe" until it has been started and has scanned.
 func New(config Config) *Guard {
-	g := &Guard{config: config}
+	g := &Guard{config: config, building: new(Filter)}
 	g.ctx, g.stop = context.WithCancel(context.Background())
 	return g
 }
@@ -111,8 +112,9 @@ func (g *Guard) Close() {
 
 func (g *Guard) scan() {
 	began := g.config.Clock.Now()
-	f := &Filter{until: clock.After(began, g.config.Every)}
 	g.mu.Lock()
+	f := cmp.Or(g.building, new(Filter))
+	f.until = clock.After(began, g.config.Every)
 	g.building, g.timer = f, nil
 	g.mu.Unlock()
 	if g.ctx.Err() != nil {
