@@ -1,6 +1,7 @@
 package levee
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"sync"
@@ -79,16 +80,13 @@ func NewLoader[K comparable, V any](config LoaderConfig[K, V]) (*Loader[K, V], e
 	config.resolve()
 	l := &Loader[K, V]{
 		cfg:      config,
-		planner:  life.Planner{Jitter: config.Jitter, RefreshAhead: config.RefreshAhead},
-		slots:    slots.New(math.MaxInt, 0),
+		slots:    slots.New(cmp.Or(config.MaxFetches, math.MaxInt), config.queueLimit()),
 		flights:  map[K]*flight[K, V]{},
 		renewals: map[K]*flight[K, V]{},
 		writes:   map[K]*writers{},
 	}
-	if config.MaxFetches > 0 {
-		l.slots = slots.New(config.MaxFetches, config.queueLimit())
-	}
 	l.initStores()
+	l.planner.Init(config.Jitter, config.RefreshAhead)
 	if l.crew = crew.New(l.fly); l.clock().InBubble() {
 		l.crew.Retire() // a bubble that ends with a goroutine idle counts as deadlocked
 	}

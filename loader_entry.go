@@ -33,6 +33,7 @@ type result[K comparable, V any] struct {
 	item[K, V] // the record is nil if nothing is to be kept
 	err        error
 	absent     bool // err is a not-found
+	failed     bool // err comes from the user's code, even if it is a nested load's ErrOverloaded
 }
 
 // removals are the entries that left under the lock, for notify.

@@ -2,14 +2,16 @@ package levee
 
 import (
 	"errors"
+	"runtime/pprof"
 
 	"github.com/levee/levee/internal/nest"
 )
 
 // fly is a trip's goroutine. Each of its flights reaches land exactly once.
 func (l *Loader[K, V]) fly(t *trip[K, V]) {
+	pprof.SetGoroutineLabels(t.ctx) // it has those of the caller, or of an earlier trip
 	if l.fleet != nil {
-		l.flyShared(t)
+		l.flyShared(t, t.flights)
 	} else {
 		l.fetchAll(t, t.flights)
 	}
@@ -52,7 +54,7 @@ func (l *Loader[K, V]) takeSlot(t *trip[K, V], flights []*flight[K, V]) *nest.Fe
 	}
 	call.Context, call.Pool, call.Clock, call.Began = t.ctx, l.slots, l.clock(), t.began
 
-	waited, err := l.slots.Acquire(&t.scope, &t.claim, &call.Slot)
+	granted, waited := l.slots.Acquire(&t.scope, &t.claim, &call.Slot)
 	if waited {
 		l.events.queued.Add(1)
 	}
@@ -60,10 +62,10 @@ func (l *Loader[K, V]) takeSlot(t *trip[K, V], flights []*flight[K, V]) *nest.Fe
 	if waited || l.fleet != nil || len(t.flights) > 1 {
 		call.Began = l.clock().Now()
 	}
-	if err == nil && !t.aborted.Load() && !t.scope.Overdue(call.Began) {
+	if granted && !t.aborted.Load() && !t.scope.Overdue(call.Began) {
 		return call
 	}
-	if err == nil {
+	if granted {
 		l.slots.Release(&call.Slot)
 	}
 	l.fail(flights, ErrOverloaded)
@@ -72,6 +74,16 @@ func (l *Loader[K, V]) takeSlot(t *trip[K, V], flights []*flight[K, V]) *nest.Fe
 
 // fetch makes one call to the origin, and lands the flights however that ends.
 func (l *Loader[K, V]) fetch(t *trip[K, V], call *nest.Fetch, flights []*flight[K, V]) {
+	if l.fleet != nil {
+		var others []*flight[K, V]
+		if flights, others = l.regainLeases(t, flights); len(flights) == 0 {
+			l.slots.Release(&call.Slot)
+			l.flyShared(t, others)
+			return
+		} else if len(others) > 0 {
+			go l.flyShared(t, others)
+		}
+	}
 	var ended int64
 	returned := false
 	nest.Begin()
@@ -128,12 +140,12 @@ func (l *Loader[K, V]) fetchMany(call *nest.Fetch, flights []*flight[K, V]) (end
 func (l *Loader[K, V]) fetched(f *flight[K, V], value V, err error, began, ended int64) {
 	switch {
 	case err == nil:
-		ahead := f.trip.refresh && began < f.held.expires
+		ahead := f.trip.refresh() && began < f.held.expires
 		f.result = l.found(f.key, value, began, ended, ahead)
 	case errors.Is(err, ErrNotFound):
 		f.result = l.notFound(err, began)
 	default:
-		f.result.err = err
+		f.result.err, f.result.failed = err, true
 	}
 	if f.shared != nil && f.shared.Leased() {
 		f.shared.Value = l.encode(&f.result)
@@ -148,7 +160,8 @@ func (l *Loader[K, V]) fail(flights []*flight[K, V], err error) {
 }
 
 func setError[K comparable, V any](flights []*flight[K, V], err error) {
+	_, panicked := errors.AsType[*PanicError](err)
 	for _, f := range flights {
-		f.result = result[K, V]{err: err}
+		f.result = result[K, V]{err: err, failed: panicked}
 	}
 }

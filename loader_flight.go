@@ -49,10 +49,10 @@ const (
 type trip[K comparable, V any] struct {
 	flights []*flight[K, V]
 	began   int64
-	many    bool // FetchMany serves it
-	refresh bool
-	strict  bool
-	lapsed  bool
+	class   slots.Class // as it began; claim has what it has risen to
+	many    bool        // FetchMany serves it
+	strict  bool        // as in request
+	lapsed  bool        // one of its flights counts in Loader.lapses
 
 	scope deadline.Scope[*trip[K, V]]
 	ctx   context.Context // scope, with what Context added
@@ -66,6 +66,8 @@ type trip[K comparable, V any] struct {
 	onlyList [1]*flight[K, V]
 	onlyCall nest.Fetch
 }
+
+func (t *trip[K, V]) refresh() bool { return t.class == slots.Refresh }
 
 // board puts each open want on a flight, and starts the flights that are new.
 func (l *Loader[K, V]) board(r *request, wants []want[K, V]) {
@@ -168,8 +170,8 @@ func (l *Loader[K, V]) refresh(r *request, wants []want[K, V]) {
 
 // stillDue reports whether nobody has refreshed w's value, or begun to, since it was served.
 func (l *Loader[K, V]) stillDue(r *request, w *want[K, V]) bool {
-	if l.flightsOf(w.held.record)[w.key] != nil {
-		return false
+	if f := l.flightsOf(w.held.record)[w.key]; f != nil {
+		return f.landed != notLanded && r.now >= f.held.retryAt.Load() // see holdOffRefresh
 	}
 	if e := l.values.Find(w.key); e != nil {
 		return e.Value().record == w.held.record && r.now >= w.held.retryAt.Load()
@@ -187,10 +189,10 @@ func (l *Loader[K, V]) flightsOf(held *record[K]) map[K]*flight[K, V] {
 
 func (l *Loader[K, V]) newTrip(r *request, class slots.Class) *trip[K, V] {
 	t := &trip[K, V]{
-		began:   r.now,
-		many:    l.cfg.Fetch == nil || r.batch && l.cfg.FetchMany != nil,
-		refresh: class == slots.Refresh,
-		strict:  r.strict,
+		began:  r.now,
+		many:   l.cfg.Fetch == nil || r.batch && l.cfg.FetchMany != nil,
+		class:  class,
+		strict: r.strict,
 	}
 	t.flights, t.ctx = t.onlyList[:0], &t.scope
 	t.claim.Start(class)
@@ -214,8 +216,10 @@ func (l *Loader[K, V]) newFlight(r *request, t *trip[K, V], w *want[K, V]) *flig
 		f.shared = l.newSharedRead(r, t, w)
 	}
 	flights := l.flightsOf(f.held)
-	if replaced := flights[w.key]; replaced != nil {
+	if replaced := flights[w.key]; replaced != nil && replaced.landed == notLanded {
 		f.node.Follow(&replaced.node)
+	} else if replaced != nil {
+		f.held.failures = replaced.held.failures // see holdOffRefresh
 	}
 	flights[w.key] = f
 	t.flights = append(t.flights, f)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"runtime"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"sync"
@@ -338,4 +339,33 @@ func TestLoaderOddKeysAndValues(t *testing.T) {
 		ldOK(t, err)
 	}
 	ldEqual(t, "Fetches", l.Stats().Fetches, 1)
+}
+
+// Outside a bubble, where the goroutines of flights are reused.
+func TestLoaderFetchHasOnlyCarriedProfilerLabels(t *testing.T) {
+	labelled := func(context.Context, string) (string, error) {
+		var profile strings.Builder
+		err := pprof.Lookup("goroutine").WriteTo(&profile, 1)
+		for goroutine := range strings.SplitSeq(profile.String(), "\n\n") {
+			if _, labels, ok := strings.Cut(goroutine, "# labels: "); ok && strings.Contains(goroutine, "writeGoroutine") {
+				labels, _, _ = strings.Cut(labels, "\n")
+				return labels, err
+			}
+		}
+		return "none", err
+	}
+	plain := ldNew(t, ldConfig{Fetch: labelled})
+	carrying := ldNew(t, ldConfig{Fetch: labelled, Context: func(caller, fetch context.Context) context.Context {
+		tenant, _ := pprof.Label(caller, "tenant")
+		return pprof.WithLabels(fetch, pprof.Labels("tenant", tenant))
+	}})
+	for _, tenant := range []string{"a", "b"} {
+		pprof.Do(t.Context(), pprof.Labels("tenant", tenant), func(ctx context.Context) {
+			for l, want := range map[*ldLoader]string{plain: "none", carrying: `{"tenant":"` + tenant + `"}`} {
+				labels, err := l.Load(ctx, tenant)
+				ldOK(t, err)
+				ldEqual(t, "the fetch's labels", labels, want)
+			}
+		})
+	}
 }

@@ -158,8 +158,10 @@ func (l *Loader[K, V]) dropAll(gone *removals[K, V]) {
 func (l *Loader[K, V]) detach(flights map[K]*flight[K, V], key K) {
 	if f := flights[key]; f != nil {
 		delete(flights, key)
-		f.fenced.Store(true)
-		l.events.discarded.Add(1)
+		if f.landed == notLanded { // see holdOffRefresh
+			f.fenced.Store(true)
+			l.events.discarded.Add(1)
+		}
 	}
 }
 

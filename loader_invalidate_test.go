@@ -282,3 +282,38 @@ func TestLoaderMemoryFollowsWhatItHolds(t *testing.T) {
 	}
 	runtime.KeepAlive(l)
 }
+
+func TestLoaderOnRemoveHoldsUpOnlyTheLoadThatEvicts(t *testing.T) {
+	ldEachTier(t, "a slow one", func(t *testing.T, config ldConfig) {
+		o := &ldOrigin{delay: time.Second}
+		config.Capacity = 1
+		config.OnRemove = func(key, _ string, _ levee.Cause) {
+			if key == "a" {
+				time.Sleep(time.Minute)
+			}
+		}
+		l := o.loader(t, config)
+		ldWant(t, l, "a", "a@0")
+		ldStart(t.Context(), l, "b")
+		ldTakes(t, time.Second, func() { ldWant(t, l, "b", "b@0") })
+		ldSleep(time.Minute)
+	})
+	ldEachTier(t, "one that loads a key whose fetch waits for this flight", func(t *testing.T, config ldConfig) {
+		var l *ldLoader
+		config.Capacity = 1
+		config.Fetch = func(ctx context.Context, key string) (string, error) {
+			if key == "parent" {
+				return l.Load(ctx, "child")
+			}
+			return key, nil
+		}
+		config.OnRemove = func(key, _ string, _ levee.Cause) {
+			if key == "a" {
+				_, _ = l.Load(context.Background(), "parent")
+			}
+		}
+		l = ldNew(t, config)
+		ldWant(t, l, "a", "a")
+		ldTakes(t, 0, func() { ldWant(t, l, "parent", "child") })
+	})
+}

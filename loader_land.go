@@ -1,10 +1,12 @@
 package levee
 
 import (
+	"errors"
 	"time"
 
 	"github.com/levee/levee/internal/diagnose"
 	"github.com/levee/levee/internal/life"
+	"github.com/levee/levee/internal/slots"
 )
 
 // land stores the results of some flights of one trip, and wakes their waiters.
@@ -12,8 +14,10 @@ import (
 func (l *Loader[K, V]) land(flights []*flight[K, V], now int64) {
 	t := flights[0].trip
 	var gone removals[K, V]
+	private := t.class == slots.Load // no load waits but the caller's that started them
 	l.mu.Lock()
 	for _, f := range flights {
+		private = private && f.readers == 1
 		if f.lapse {
 			l.lapses--
 		}
@@ -42,8 +46,13 @@ func (l *Loader[K, V]) land(flights []*flight[K, V], now int64) {
 	if over {
 		t.scope.End()
 	}
-	// OnRemove comes first, so that a load that evicts returns after it, as Set does.
-	defer l.wake(flights, landedWithResult, now)
+	// A load that evicts returns after OnRemove, as Set does. No other may wait for
+	// it: OnRemove may be slow, or load a key whose fetch waits for these flights.
+	if private {
+		defer l.wake(flights, landedWithResult, now)
+	} else {
+		l.wake(flights, landedWithResult, now)
+	}
 	l.notify(&gone)
 }
 
@@ -58,7 +67,7 @@ func (l *Loader[K, V]) abort(t *trip[K, V], err error) {
 			continue
 		}
 		err := err
-		if err == errTimeout && f.queued() { //nolint:errorlint // never wrapped
+		if errors.Is(err, errTimeout) && f.queued() {
 			err = ErrOverloaded
 		}
 		l.conclude(f, landedByAbort, err, false, now)
@@ -80,7 +89,7 @@ func (f *flight[K, V]) queued() bool {
 // conclude records how f ended, and reports whether it was still its key's flight.
 // The lock must be held.
 func (l *Loader[K, V]) conclude(f *flight[K, V], by landing, err error, absent bool, now int64) (attached bool) {
-	f.landed, f.err, f.outcome = by, err, l.countOutcome(err, absent)
+	f.landed, f.err, f.outcome = by, err, l.countOutcome(err, absent, by == landedWithResult && f.result.failed)
 	f.trip.open--
 	f.node.Land()
 
@@ -95,7 +104,7 @@ func (l *Loader[K, V]) conclude(f *flight[K, V], by landing, err error, absent b
 	if flights[f.key] != f {
 		return false
 	}
-	if f.trip.refresh && l.cfg.Capacity == 0 && err != nil && !absent && !l.closed.Load() {
+	if f.trip.refresh() && l.cfg.Capacity == 0 && err != nil && !absent && !l.closed.Load() {
 		l.holdOffRefresh(f, time.Duration(retryAt-now))
 	} else {
 		delete(flights, f.key)
@@ -104,9 +113,10 @@ func (l *Loader[K, V]) conclude(f *flight[K, V], by landing, err error, absent b
 }
 
 // holdOffRefresh backs off in a loader that has no entry to note it in: the failed
-// flight stays where the next refresh would go.
+// flight stays where the next refresh would go. It outstays the pause, so that the
+// next can take over its count of failures.
 func (l *Loader[K, V]) holdOffRefresh(f *flight[K, V], pause time.Duration) {
-	time.AfterFunc(pause, func() {
+	time.AfterFunc(2*pause, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.renewals[f.key] == f {
@@ -116,22 +126,20 @@ func (l *Loader[K, V]) holdOffRefresh(f *flight[K, V], pause time.Duration) {
 }
 
 // countOutcome counts how a flight ended.
-//
-//nolint:errorlint // The loader's own errors are not wrapped; those that are come from a fetch.
-func (l *Loader[K, V]) countOutcome(err error, absent bool) diagnose.Outcome {
+func (l *Loader[K, V]) countOutcome(err error, absent, failed bool) diagnose.Outcome {
 	switch {
 	case err == nil:
 		return diagnose.Found
 	case absent:
 		l.events.notFounds.Add(1)
 		return diagnose.Absent
-	case err == ErrOverloaded:
+	case failed:
+		l.events.fetchErrors.Add(1)
+	case errors.Is(err, ErrOverloaded):
 		l.events.overloads.Add(1)
 		return diagnose.Refused
-	case err == errTimeout:
+	case errors.Is(err, errTimeout):
 		l.events.timeouts.Add(1)
-	case err != ErrClosed:
-		l.events.fetchErrors.Add(1)
 	}
 	return diagnose.Failed
 }
@@ -151,7 +159,7 @@ func (l *Loader[K, V]) wake(flights []*flight[K, V], by landing, now int64) {
 		}
 		l.monitor.Landed(f.key, report)
 		close(f.done)
-		if f.trip.refresh && f.err != nil && f.outcome != diagnose.Absent && !l.closed.Load() {
+		if f.trip.refresh() && f.err != nil && f.outcome != diagnose.Absent && !l.closed.Load() {
 			l.warn("levee: a refresh failed", f.err)
 		}
 	}

@@ -157,8 +157,8 @@ func TestLoaderFailedRefreshBacksOff(t *testing.T) {
 				ldSleep(100 * time.Millisecond)
 				ldWant(t, l, "a", "a@0")
 			}
-			most := map[string]int{"held": 7, "tier only": 41}[name]
-			if tries := o.fetches() - 1; tries < 3 || tries > most {
+
+			if tries := o.fetches() - 1; tries < 3 || tries > 7 {
 				t.Fatalf("%d tries at a refresh", tries)
 			}
 			ldSleep(100 * time.Millisecond)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"strconv"
 	"strings"
@@ -301,4 +302,112 @@ func TestLoaderClose(t *testing.T) {
 		all.Wait()
 	})
 	runtime.GC() // outside the bubbles, which must not upset their timers
+}
+
+func TestLoaderCountsAChildsErrorAsAFailedFetch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		children := (&ldOrigin{delay: time.Hour}).loader(t, ldConfig{Timeout: time.Second})
+		parents := ldNew(t, ldConfig{Fetch: func(ctx context.Context, key string) (string, error) {
+			if key == "refused" {
+				return "", levee.ErrOverloaded
+			}
+			return children.Load(ctx, key)
+		}})
+		ldWantErr(t, parents, "refused", levee.ErrOverloaded)
+		ldWantErr(t, parents, "slow", context.DeadlineExceeded)
+		ldOK(t, children.Close())
+		ldWantErr(t, parents, "closed", levee.ErrClosed)
+		s := parents.Stats()
+		ldEqual(t, "FetchErrors, Timeouts, Overloads", [3]uint64{s.FetchErrors, s.Timeouts, s.Overloads}, [3]uint64{3, 0, 0})
+	})
+}
+
+func TestLoaderNestedLoadIsNotStuckBehindAQueuedLease(t *testing.T) {
+	// The fetch of "a/b" works for two seconds, and then loads "b".
+	instance := func(t *testing.T, o *ldOrigin, config ldConfig) (l *ldLoader) {
+		config.MaxFetches, config.Jitter = 1, levee.Off
+		config.Fetch = func(ctx context.Context, key string) (string, error) {
+			if _, child, nested := strings.Cut(key, "/"); nested {
+				time.Sleep(2 * time.Second)
+				return l.Load(ctx, child)
+			}
+			return o.fetch(ctx, key)
+		}
+		l = ldNew(t, config)
+		return l
+	}
+	ldRun(t, "of a refresh", func(t *testing.T) {
+		l := instance(t, new(ldOrigin), ldConfig{Tier: ldTier(t), Capacity: levee.Off})
+		ldWant(t, l, "b", "b@0")
+		ldSleep(59 * time.Second)
+		parent := ldStart(t.Context(), l, "a/b")
+		ldWant(t, l, "b", "b@0")
+		parent.want(t, "b@0", nil)
+	})
+	for name, batch := range map[string]int{"a load": 1, "a batch, one by one": 20, "a batch": 20} {
+		ldRun(t, "of "+name+" on another instance", func(t *testing.T) {
+			o, config := &ldOrigin{}, ldConfig{Tier: ldTier(t)}
+			var fetched atomic.Int32 // by FetchMany
+			if name == "a batch" {
+				config.FetchMany = func(ctx context.Context, keys []string) (map[string]string, error) {
+					fetched.Add(int32(len(keys)))
+					return new(ldOrigin).fetchMany(ctx, keys)
+				}
+			}
+			loaders := []*ldLoader{instance(t, o, config), instance(t, o, config)}
+			keys := [][]string{ldKeys("x", batch), ldKeys("y", batch)}
+			calls := map[*ldCall]string{}
+			for i, l := range loaders {
+				own, others := keys[i][batch-1], keys[1-i][batch-1]
+				calls[ldStart(t.Context(), l, "parent/"+others)] = others + "@0"
+				calls[ldGo(func() (string, error) {
+					values, err := l.LoadMany(t.Context(), keys[i])
+					return values[own], err
+				})] = own + "@0"
+			}
+			for call, want := range calls {
+				call.want(t, want, nil)
+			}
+			ldEqual(t, "keys fetched", o.fetches()+int(fetched.Load()), 2*batch)
+			ldEqual(t, "slots held", loaders[0].Stats().Running+loaders[1].Stats().Running, 0)
+		})
+	}
+}
+
+func TestFleetOfLoadersNestsUnderRandomUse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o, tier := &ldOrigin{delay: 30 * time.Millisecond}, ldTier(t)
+		var loaders [3]*ldLoader
+		for i := range loaders {
+			// Each key is made of the next, up to a multiple of four.
+			loaders[i] = ldNew(t, ldConfig{Tier: tier, MaxFetches: 1, TTL: time.Second,
+				Fetch: func(ctx context.Context, key string) (string, error) {
+					value, err := o.fetch(ctx, key)
+					if n, _ := strconv.Atoi(key); n%4 != 0 && err == nil {
+						_, err = loaders[i].Load(ctx, strconv.Itoa(n+1))
+					}
+					return value, err
+				}})
+		}
+		var callers sync.WaitGroup
+		for seed := range uint64(12) {
+			callers.Go(func() {
+				random := rand.New(rand.NewPCG(seed, 0))
+				for range 60 {
+					l, key := loaders[random.IntN(len(loaders))], strconv.Itoa(random.IntN(24))
+					var err error
+					if random.IntN(4) == 0 {
+						err = l.Invalidate(t.Context(), key)
+					} else {
+						_, err = l.Load(t.Context(), key)
+					}
+					if err != nil {
+						t.Error(err)
+						return
+					}
+				}
+			})
+		}
+		callers.Wait()
+	})
 }

@@ -26,6 +26,7 @@ func (l *Loader[K, V]) joinFleet() (err error) {
 		}
 	}
 	l.lagging.Add(1)
+	l.slots.OnStall = l.cedeLeases
 	l.fleet = fleet.New(fleet.Config{
 		Tier:     c.Tier,
 		Name:     c.Name,
@@ -48,6 +49,9 @@ type sharedRead[K comparable, V any] struct {
 	value  V           // what Decode made
 	waited bool        // for another's fetch
 	owned  atomic.Bool // the fetch is this flight's to make
+	// Whoever swaps queued to false decides what becomes of the lease: the
+	// flight, whose turn has come, or cedeLeases.
+	queued atomic.Bool
 }
 
 func (l *Loader[K, V]) newSharedRead(r *request, t *trip[K, V], w *want[K, V]) *sharedRead[K, V] {
@@ -56,7 +60,7 @@ func (l *Loader[K, V]) newSharedRead(r *request, t *trip[K, V], w *want[K, V]) *
 	if t.strict {
 		s.Mode |= fleet.Strict
 	}
-	if t.refresh {
+	if t.refresh() {
 		s.Mode |= fleet.Refresh
 	} else if l.cfg.staleFor() > 0 && r.first && r.parent == nil && w.held.record == nil {
 		s.Mode |= fleet.AcceptStale
@@ -88,16 +92,18 @@ func itemsOf[K comparable, V any](flights []*flight[K, V]) []*fleet.Item {
 	return items
 }
 
-// flyShared asks the tier for t's keys, fetches those whose leases it gets, and
-// waits for the others.
-func (l *Loader[K, V]) flyShared(t *trip[K, V]) {
-	open := t.flights // what this goroutine has still to land
+// flyShared asks the tier for the flights' keys, fetches those whose leases it
+// gets, and waits for the others.
+func (l *Loader[K, V]) flyShared(t *trip[K, V], flights []*flight[K, V]) {
+	open := flights // what this goroutine has still to land
 	defer func() {
 		if len(open) > 0 {
 			l.fail(open, l.panicked(recover()))
 		}
 	}()
-	l.fleet.Resolve(&t.scope, itemsOf(open))
+	if open[0].shared.State == 0 { // otherwise regainLeases has just asked
+		l.fleet.Resolve(&t.scope, itemsOf(open))
+	}
 	for {
 		hits, owned, waiting := l.sortOut(open)
 		open = waiting
@@ -147,6 +153,7 @@ func (l *Loader[K, V]) sortOut(flights []*flight[K, V]) (hits, owned, waiting []
 			hits = append(hits, f)
 		case fleet.Fetch:
 			s.owned.Store(true)
+			s.queued.Store(s.Leased())
 			owned = append(owned, f)
 		default:
 			s.waited = true
@@ -154,6 +161,49 @@ func (l *Loader[K, V]) sortOut(flights []*flight[K, V]) (hits, owned, waiting []
 		}
 	}
 	return hits, owned, waiting
+}
+
+// cedeLeases gives up the leases of flights that queue while every slot is lent.
+// Two instances could otherwise deadlock, each with its slots held by fetches
+// whose nested loads wait for leases in the other's queue.
+func (l *Loader[K, V]) cedeLeases() {
+	var ceded []*flight[K, V]
+	l.mu.Lock()
+	for _, t := range l.deadlines.Owners() { // a detached flight may hold a lease too
+		for _, f := range t.flights {
+			if f.shared.queued.Swap(false) {
+				ceded = append(ceded, f)
+			}
+		}
+	}
+	l.mu.Unlock()
+	if len(ceded) > 0 {
+		l.fleet.Abandon(itemsOf(ceded))
+	}
+}
+
+// regainLeases is for flights whose turn has come. It asks again for the leases
+// that were ceded, and sets apart the flights whose keys others have taken on.
+func (l *Loader[K, V]) regainLeases(t *trip[K, V], flights []*flight[K, V]) (owned, others []*flight[K, V]) {
+	var ceded []*flight[K, V]
+	for _, f := range flights {
+		if f.shared.Leased() && !f.shared.queued.Swap(false) {
+			ceded = append(ceded, f)
+		}
+	}
+	if len(ceded) == 0 {
+		return flights, nil
+	}
+	l.fleet.Resolve(&t.scope, itemsOf(ceded))
+	for _, f := range flights {
+		if f.shared.State == fleet.Fetch {
+			owned = append(owned, f)
+		} else {
+			f.shared.owned.Store(false)
+			others = append(others, f)
+		}
+	}
+	return owned, others
 }
 
 // encode returns r as the tier stores it, or the zero Value if it is not to be shared.

@@ -64,6 +64,16 @@ func (l *List[T]) Begin(s *Scope[T], owner T, now int64) {
 	l.arm(now)
 }
 
+// Owners returns the owners of the scopes that have not ended.
+func (l *List[T]) Owners() (owners []T) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for s := l.first; s != nil; s = s.next {
+		owners = append(owners, s.owner)
+	}
+	return owners
+}
+
 // Drain empties the list, stops its timer, and returns the owners that it held.
 func (l *List[T]) Drain() []T { return l.take(func() int64 { return clock.Never }) }
 

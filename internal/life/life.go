@@ -15,12 +15,16 @@ import (
 	"github.com/levee/levee/internal/clock"
 )
 
-// Planner draws the times of one loader's values. What is off is 0.
+// Planner draws the times of one loader's values.
 type Planner struct {
-	Jitter       float64
-	RefreshAhead float64
+	jitter, refreshAhead float64
+	draws                atomic.Uint64
+}
 
-	draws atomic.Uint64
+// Init readies p. What is off is 0.
+func (p *Planner) Init(jitter, refreshAhead float64) {
+	p.jitter, p.refreshAhead = jitter, refreshAhead
+	p.draws.Store(rand.Uint64()) // so that loaders that start together draw different times
 }
 
 // Plan returns a value's life, which is ttl less its jitter, and how long before
@@ -29,8 +33,8 @@ type Planner struct {
 func (p *Planner) Plan(ttl, took time.Duration, ahead bool) (life, lead time.Duration) {
 	// One draw serves both, so their ranges add up. Two would blur into a hump.
 	draw := p.spread()
-	life = ttl - share(ttl, p.Jitter*draw)
-	most := share(life, p.RefreshAhead)
+	life = ttl - share(ttl, p.jitter*draw)
+	most := share(life, p.refreshAhead)
 	// The refresh must have time to finish, or readers would wait after all.
 	least := min(most, max(life/20+took, 2*took))
 	if ahead {
@@ -41,18 +45,15 @@ func (p *Planner) Plan(ttl, took time.Duration, ahead bool) (life, lead time.Dur
 
 // Life returns ttl less its jitter, for what is never refreshed.
 func (p *Planner) Life(ttl time.Duration) time.Duration {
-	return ttl - share(ttl, p.Jitter*rand.Float64())
+	return ttl - share(ttl, p.jitter*rand.Float64())
 }
 
 // spread returns the next multiple of the golden ratio, modulo 1. Any run of
 // these covers the interval evenly, where random numbers would clump.
 func (p *Planner) spread() float64 {
 	const golden = 0x9E3779B97F4A7C15
-	return float64((p.draws.Add(golden)+phase)>>11) / (1 << 53)
+	return float64(p.draws.Add(golden)>>11) / (1 << 53)
 }
-
-// phase keeps processes that start together from drawing the same times.
-var phase = rand.Uint64()
 
 // RetryAt returns when to refresh again a value whose refresh has now failed so
 // many times in a row. The pause doubles from a twentieth of ttl, or a second.

@@ -9,7 +9,8 @@
 //   - active, those of them that are not lending. A nested load starts, and a
 //     lender resumes, only while active is below the limit.
 //
-// An active fetch waits for no other, so a nested load always gets its turn.
+// An active fetch waits for no other, so a nested load always gets its turn. It may
+// yet wait for something that a queued load holds: see OnStall.
 //
 // The Pool's mutex is a leaf: nothing is called while it is held.
 package slots
@@ -17,14 +18,11 @@ package slots
 import (
 	"container/list"
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
-
-// ErrFull is returned by Acquire when the queue has no room.
-var ErrFull = errors.New("the queue is full")
 
 // Class says who waits for a fetch. Each class has a queue of its own.
 type Class int32
@@ -40,12 +38,18 @@ const (
 // Pool is a set of slots.
 type Pool struct {
 	limit, queueLimit int
+	// OnStall, if set before first use, is called every stallCheck while all slots
+	// are lent and fetches queue. They must give up whatever a lender may wait for.
+	OnStall func()
 
 	mu           sync.Mutex
 	held, active int
 	queues       [resuming + 1]list.List // of *waiter
 	arrivals     uint64
+	watching     bool // a check for a stall is scheduled
 }
+
+const stallCheck = 100 * time.Millisecond
 
 // Claim is the urgency that the fetches of one load share. It can rise while
 // they queue. The zero value is of class Refresh.
@@ -75,24 +79,20 @@ func New(limit, queueLimit int) *Pool {
 	return &Pool{limit: limit, queueLimit: queueLimit}
 }
 
-// Acquire fills s, waiting if it must, and reports whether it had to wait.
-// It fails with ErrFull or with the context's error.
-func (p *Pool) Acquire(ctx context.Context, c *Claim, s *Slot) (waited bool, err error) {
+// Acquire fills s, waiting if it must. It fails if the queue is full or ctx ends first.
+func (p *Pool) Acquire(ctx context.Context, c *Claim, s *Slot) (granted, waited bool) {
 	p.mu.Lock()
 	class := Class(c.class.Load())
 	if p.held < p.limit || class == Nested && p.active < p.limit {
 		p.grant(s)
 		p.mu.Unlock()
-		return false, nil
+		return true, false
 	}
 	if p.queues[class].Len() >= p.queueLimit {
 		p.mu.Unlock()
-		return false, ErrFull
+		return false, false
 	}
-	if !p.wait(ctx, class, c, s) {
-		return true, ctx.Err()
-	}
-	return true, nil
+	return p.wait(ctx, class, c, s), true
 }
 
 // Release frees s.
@@ -134,7 +134,8 @@ func (p *Pool) Lend(s *Slot) {
 }
 
 // Reclaim ends a loan. After the last one it waits for a free slot, but only
-// until ctx ends: a fetch that has given up must be able to return.
+// until ctx ends: a fetch that has given up must be able to return. It is then
+// active over the limit, and nothing starts until active is below it again.
 func (p *Pool) Reclaim(ctx context.Context, s *Slot) {
 	p.mu.Lock()
 	s.loans--
@@ -164,6 +165,7 @@ func (p *Pool) wait(ctx context.Context, class Class, c *Claim, s *Slot) bool {
 	w := &waiter{slot: s, claim: c, arrival: p.arrivals, granted: make(chan struct{})}
 	c.waiters = append(c.waiters, w)
 	p.enqueue(w, class)
+	p.watch()
 	p.mu.Unlock()
 
 	select {
@@ -210,6 +212,27 @@ func (p *Pool) rest(s *Slot) {
 		p.active--
 	}
 	p.dispatch()
+	p.watch()
+}
+
+// watch reports whether the pool has stalled, and if so sees that a check is scheduled.
+func (p *Pool) watch() (stalled bool) {
+	stalled = p.OnStall != nil && p.active == 0 && p.queues[Load].Len()+p.queues[Refresh].Len() > 0
+	if stalled && !p.watching {
+		p.watching = true
+		time.AfterFunc(stallCheck, p.checkStall)
+	}
+	return stalled
+}
+
+func (p *Pool) checkStall() {
+	p.mu.Lock()
+	p.watching = false
+	stalled := p.watch()
+	p.mu.Unlock()
+	if stalled {
+		p.OnStall()
+	}
 }
 
 // dispatch hands out free slots, so that no waiter is left that could start.
