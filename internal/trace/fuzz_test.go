@@ -18,6 +18,7 @@ func fuzz(f *testing.F, opts options) {
 		f.Add([]byte(sample.input))
 	}
 	f.Add(gzipped("a\nb\n"))
+	f.Add([]byte("\"\"0\nA00,"))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		var last int64
 		opts.Warn = func(line int64, _ string) {

@@ -15,6 +15,7 @@ type layout struct {
 	separator byte
 	width     int
 	start     int64    // the first line after any title
+	doubtful  int64    // the line of a first row that may be a header, or 0
 	header    []string // nil if there is none
 	key, size int      // columns, from 0; size is -1 if there is none
 }
@@ -88,14 +89,15 @@ func (r *reader) findLayout() (*layout, error) {
 	}
 
 	first, named := r.firstRow(rows, table.width)
-	for _, title := range rows[:first] {
-		r.warn(title.line, "left out: it stands above the table")
-	}
 	if first > 0 {
 		table.start = rows[first-1].line + 1
 	}
 	rows = rows[first:]
-	if r.hasHeader(rows, named) {
+	header, sure := r.hasHeader(rows, named)
+	if !sure {
+		table.doubtful = rows[0].line
+	}
+	if header {
 		table.header = rows[0].cells
 		table.width = max(table.width, len(table.header))
 	}
@@ -135,18 +137,20 @@ func (r *reader) firstRow(rows []row, width int) (index int, named bool) {
 	return max(0, slices.IndexFunc(rows, func(row row) bool { return wide(row) && len(row.cells) >= width })), false
 }
 
-func (r *reader) hasHeader(rows []row, named bool) bool {
-	if r.Header != nil {
-		return *r.Header
+func (r *reader) hasHeader(rows []row, named bool) (header, sure bool) {
+	switch {
+	case r.Header != nil:
+		return *r.Header, true
+	case named:
+		return true, true
 	}
-	header, sure := looksLikeHeader(rows)
-	if !named && !sure && r.Key != "" {
-		r.warn(rows[0].line, "counted as a request: if it is a header, give --header")
-	}
-	return named || header
+	return looksLikeHeader(rows)
 }
 
-var usualColumnNames = strings.Fields("key keys id url uri path name object user page item size bytes time timestamp op method")
+func usualColumnName(cell string) bool {
+	const names = "key keys id url uri path name object user page item size bytes time timestamp op method"
+	return slices.Contains(strings.Fields(names), strings.ToLower(cell))
+}
 
 // looksLikeHeader says whether the first row is made of names that are unlike the
 // values under them.
@@ -174,7 +178,7 @@ func looksLikeHeader(rows []row) (header, sure bool) {
 		if repeats > 0 || !startsWithLetter(name) {
 			return false, true
 		}
-		header = header || slices.Contains(usualColumnNames, strings.ToLower(name)) ||
+		header = header || usualColumnName(name) ||
 			below > 0 && (10*words <= below || 10*values >= 9*below && !looksLikeValue(name))
 	}
 	return header, header

@@ -27,7 +27,13 @@ func (r *reader) readTable() error {
 	return r.eachLine(func(line []byte) error {
 		first := r.lines.number
 		if first < table.start {
-			return nil // a title, which findLayout reported
+			if !blank(bytes.Trim(line, string(table.separator)+` "`)) {
+				r.warn(first, "left out: it stands above the table")
+			}
+			return nil
+		}
+		if first == table.doubtful {
+			r.warn(first, "counted as a request: if it is a header, give --header")
 		}
 		rowSize = len(line)
 		cells, err := r.splitRow(line, table.separator, more)

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -100,8 +101,18 @@ func (r *reader) read(src io.Reader) error {
 	case ARC:
 		return r.eachLine(r.arcLine)
 	default:
-		return r.eachLine(func(line []byte) error { return r.visit(bytes.TrimSpace(line), 0) })
+		return r.readKeys()
 	}
+}
+
+// readKeys counts every line, since any text can be a key.
+func (r *reader) readKeys() error {
+	if sample := r.lines.sample; len(sample) > 0 {
+		if first := string(bytes.TrimSpace(sample[0].text)); usualColumnName(first) || strings.HasPrefix(first, "# ") {
+			r.warn(sample[0].number, "counted as a request: if it is a header, remove it, or give --format csv --header")
+		}
+	}
+	return r.eachLine(func(line []byte) error { return r.visit(bytes.TrimSpace(line), 0) })
 }
 
 // openText prepares to read lines, and settles the format.
