@@ -2,8 +2,8 @@ package diagnose
 
 import "slices"
 
-// crowdSize is the fewest readers of one flight that make a stampede.
-const crowdSize = 20
+// CrowdSize is the fewest readers of one flight that make a stampede.
+const CrowdSize = 20
 
 // crowds remembers the recent stampedes: crowds on a key that was loaded before.
 // A crowd on a new key is a cold start.
@@ -22,7 +22,7 @@ type crowd[K comparable] struct {
 }
 
 func (c *crowds[K]) landed(key K, f *Flight, present *tally) {
-	if f.Readers >= crowdSize && !f.Shared && c.loaded.has(f.Hash) && standsOut(f.Readers, present) {
+	if f.Readers >= CrowdSize && !f.Shared && c.loaded.has(f.Hash) && standsOut(f.Readers, present) {
 		c.add(crowd[K]{key, f.Readers, f.Ended, f.Outcome >= Failed})
 	}
 	if f.Outcome == Found {
@@ -33,7 +33,7 @@ func (c *crowds[K]) landed(key K, f *Flight, present *tally) {
 // standsOut reports whether a crowd is the key's doing. When the origin falls
 // behind with many keys, every flight gathers a few dozen readers.
 func standsOut(readers int, present *tally) bool {
-	const manyFlights, surelyCrowd = 50, 2 * crowdSize
+	const manyFlights, surelyCrowd = 50, 2 * CrowdSize
 	return present.flights < manyFlights || readers >= surelyCrowd || float64(readers) >= 3*ratio(present.waits, present.flights)
 }
 

@@ -21,7 +21,7 @@ func (v *view[K]) stampede() (Finding, bool) {
 	f := Finding{Kind: Stampede, Contained: !c.failed, Key: v.Text(c.key)}
 	f.Evidence = fmt.Sprintf("%d readers waited on one fetch of the key %q, which had expired or been dropped.", c.readers, f.Key)
 	if v.crowds.count > 1 {
-		f.Evidence += fmt.Sprintf(" That was one of %d crowds of %d or more.", v.crowds.count, crowdSize)
+		f.Evidence += fmt.Sprintf(" That was one of %d crowds of %d or more.", v.crowds.count, CrowdSize)
 	}
 	switch {
 	case c.failed:

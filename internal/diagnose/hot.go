@@ -51,7 +51,7 @@ func (h *hotKeys[K]) landed(key K, f *Flight) {
 		return
 	}
 	seat := h.now.count(key, f.Hash, uint64(f.Readers), f.Ended)
-	if seat != nil && f.Readers >= crowdSize && !f.Shared {
+	if seat != nil && f.Readers >= CrowdSize && !f.Shared {
 		seat.crowded += uint64(f.Readers)
 	}
 }
@@ -160,8 +160,13 @@ func (r *ranking[K]) hot(now int64) int {
 			return n
 		}
 	}
-	// With many reads to go by, a lower cliff is no accident.
-	if share := ratio(steady, r.reads); share >= large || share >= 0.2 && steady >= 5*fewestReads && share >= 2.8*r.share(1) {
+	// With many reads to go by, a lower cliff is no accident. Nor is a key that far
+	// outweighs the third to seventh together: Zipf's law gives that only to a large share.
+	share, followers := ratio(steady, r.reads), 0.0
+	for place := 2; place < 7; place++ {
+		followers += r.share(place)
+	}
+	if share >= large || share >= 0.15 && steady >= 5*fewestReads && (share >= 2.8*r.share(1) || share >= 1.55*followers) {
 		return 1
 	}
 	return 0

@@ -103,7 +103,7 @@ func (m *miniature) vacate(e *entry) uint32 {
 }
 
 func (m *miniature) remove(slot uint32, evicted bool) {
-	m.policy.Remove(slot, m.vacate(m.entries.At(slot)), evicted)
+	m.policy.Remove(slot, m.vacate(m.entries.At(slot)))
 	if m.entries.Remove(slot); slot < m.entries.Len() {
 		m.sample.keys.At(m.entries.At(slot).id).slots[m.index] = uint16(slot + 1)
 	}

@@ -128,7 +128,7 @@ func (m *Monitor[K]) look(v *view[K]) []Second {
 	v.wave, v.spread = w.waves.wave, w.waves.spread
 	v.crowds = w.crowds
 	for _, f := range v.Running {
-		if f.Readers >= crowdSize && w.crowds.loaded.has(f.Hash) && standsOut(f.Readers, w.timeline.present()) {
+		if f.Readers >= CrowdSize && w.crowds.loaded.has(f.Hash) && standsOut(f.Readers, w.timeline.present()) {
 			v.crowds.add(crowd[K]{key: f.Key, readers: f.Readers, at: v.now})
 		}
 	}
