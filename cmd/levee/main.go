@@ -11,6 +11,8 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"runtime/debug"
+	"slices"
 
 	"github.com/alecthomas/kong"
 )
@@ -38,8 +40,17 @@ func main() {
 	os.Exit(run(os.Args[1:], console{os.Stdin, os.Stdout, os.Stderr}))
 }
 
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		return "levee " + build.Main.Version
+	}
+	return "levee"
+}
+
 func run(args []string, con console) int {
 	var commands struct {
+		Version kong.VersionFlag `help:"Show the version."`
+
 		Sim   simCommand   `cmd:"" help:"Replay a trace through the cache, to choose a policy and a size."`
 		Drill drillCommand `cmd:"" help:"Stage the ways in which a cache fails its origin, without the defence and with it."`
 	}
@@ -47,11 +58,14 @@ func run(args []string, con console) int {
 	parser := kong.Must(&commands,
 		kong.Name("levee"),
 		kong.Description("Levee is a cache that keeps a slow origin standing."),
+		kong.Vars{"version": version()},
 		kong.Writers(con.out, con.err),
 		kong.Exit(func(int) { helped = true }),
 	)
 	if len(args) == 0 {
 		args = []string{"--help"}
+	} else if args[0] == "help" {
+		args = slices.Concat(args[1:], []string{"--help"})
 	}
 	command, err := parser.Parse(args)
 	if helped {

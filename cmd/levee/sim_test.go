@@ -84,6 +84,14 @@ func TestSimShowsProgressOnlyOnLongRuns(t *testing.T) {
 	})
 }
 
+func TestHelpAndVersion(t *testing.T) {
+	for args, want := range map[string]string{"": "drill", "help": "drill", "help sim": "--capacity", "drill -h": "--readers", "--version": "levee "} {
+		if out, errs, status := levee("", strings.Fields(args)...); status != 0 || errs != "" || !strings.Contains(out, want) {
+			t.Errorf("%q: status %d, output %q, errors %q; want %q", args, status, out, errs, want)
+		}
+	}
+}
+
 func TestBadCommandsNameTheCause(t *testing.T) {
 	for args, want := range map[string]string{
 		"simulate":                            "simulate",
@@ -92,7 +100,7 @@ func TestBadCommandsNameTheCause(t *testing.T) {
 		"drill --pool=-1":                     "--pool must be from 1",
 		"drill --instances 1000":              "--instances must be from 1 to 64",
 		"drill --delay 200":                   "missing unit",
-		"drill --redis=":                      "not a valid URL",
+		"drill --redis=":                      "not a valid URL: want [user:password@]host",
 		"sim no-such-file":                    "no-such-file",
 		"sim --policy mru":                    `unknown policy "mru"`,
 		"sim --format xml":                    `unknown format "xml"`,

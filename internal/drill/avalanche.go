@@ -33,6 +33,7 @@ func avalanche(ctx context.Context, s *stage) (*Result, error) {
 		span:     span,
 		sides:    []side{atPeak("with plain cache-aside", bare, without), atPeak("with Levee", shielded, with)},
 		findings: instances.findings(),
+		unfound:  "The refreshes were too few, or too quick, to keep the origin busy from any one instance.",
 	}
 	result.require(2*result.sides[1].figure <= result.sides[0].figure, "the peak of fetches was not halved")
 	// MaxFetches alone would flatten the peak, by making the readers queue instead. That

@@ -49,9 +49,10 @@ var drills = []Drill{
 	{Name: "stale-set", delay: 20 * time.Millisecond, pool: 10, shared: true, run: staleSet},
 }
 
-// Defaults are the drills of the four failures, which need no tier.
-func Defaults() []Drill {
-	return slices.DeleteFunc(slices.Clone(drills), func(d Drill) bool { return d.shared })
+// Defaults are the drills of the four failures and, if config asks for a tier, the rest too.
+func Defaults(config Config) []Drill {
+	alone := config.Instances == 0 && config.Redis == nil
+	return slices.DeleteFunc(slices.Clone(drills), func(d Drill) bool { return d.shared && alone })
 }
 
 // UnmarshalText finds a drill by name, whatever its letter case and hyphens.
@@ -83,6 +84,7 @@ type Result struct {
 	span     time.Duration
 	sides    []side // from the undefended to the fully defended
 	findings []levee.Finding
+	unfound  string // why there may be none
 }
 
 // side is one run of a drill's traffic.

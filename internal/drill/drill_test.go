@@ -45,6 +45,18 @@ func TestDefencesHoldAndAreDiagnosed(t *testing.T) {
 	}
 }
 
+func TestACrowdTooSmallToDiagnoseIsExplained(t *testing.T) {
+	if page := inBubble(t, named(t, "stampede"), Config{Readers: 10}).String(); !strings.Contains(page, "--readers") {
+		t.Error(page)
+	}
+}
+
+func TestATierAddsItsDrillsToTheDefaults(t *testing.T) {
+	if alone, fleet := Defaults(Config{}), Defaults(Config{Instances: 4}); len(alone) != 4 || len(fleet) != len(drills) {
+		t.Errorf("%d drills alone, and %d on a tier", len(alone), len(fleet))
+	}
+}
+
 func TestDefencesHoldWithOtherSettings(t *testing.T) {
 	if testing.Short() {
 		t.Skip("makes over a million reads")

@@ -28,7 +28,7 @@ type Redis struct {
 }
 
 // errURL gives no detail, since a parser's complaint would quote the password.
-var errURL = errors.New("not a valid URL: want redis://[user:password@]host[:port][/database], or rediss://, with any punctuation in the password percent-encoded")
+var errURL = errors.New("not a valid URL: want [user:password@]host[:port][/database] after redis:// or rediss://, with any punctuation in the password percent-encoded")
 
 // DialRedis connects to the server at rawURL or, if it is part of one, to its cluster.
 func DialRedis(ctx context.Context, rawURL string) (*Redis, error) {

@@ -40,7 +40,7 @@ func (r *Result) String() string {
 		page.WriteString(wrap("", "THE DEFENCE DID NOT HOLD: "+strings.Join(r.Breaches, "; ")+"."))
 	}
 	if len(r.findings) == 0 {
-		page.WriteString("Diagnose found nothing wrong.\n")
+		page.WriteString(wrap("", "Diagnose found nothing. "+r.unfound))
 	}
 	for _, finding := range r.findings {
 		state := "not contained"

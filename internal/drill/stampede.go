@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/levee/levee/internal/diagnose"
 )
 
 func stampede(ctx context.Context, s *stage) (*Result, error) {
@@ -41,6 +43,7 @@ func stampede(ctx context.Context, s *stage) (*Result, error) {
 		span:     span,
 		sides:    []side{atOrigin("with plain cache-aside", bare, without), atOrigin("with Levee", shielded, with)},
 		findings: instances.findings(),
+		unfound:  fmt.Sprintf("A stampede is %d or more readers waiting in one instance: raise --readers, or --delay.", diagnose.CrowdSize),
 	}
 	result.require(result.sides[1].figure == 1, "%d fetches reached the origin, not 1", result.sides[1].figure)
 	return result, nil
