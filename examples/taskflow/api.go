@@ -30,7 +30,9 @@ func newHandler(s *service) http.Handler {
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.Handle("GET /debug/levee", debugpage.New(debugpage.Config{}, s.tasks, s.lists))
 	mux.Handle("GET /api/_stats", endpoint(s.getStats))
-	mux.Handle("GET /{$}", http.RedirectHandler("/debug/levee", http.StatusFound))
+	toPage := http.RedirectHandler("/debug/levee", http.StatusFound)
+	mux.Handle("GET /{$}", toPage)
+	mux.Handle("GET /debug/levee/{$}", toPage)
 
 	return http.NewCrossOriginProtection().Handler(mux)
 }

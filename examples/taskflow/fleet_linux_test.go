@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -256,9 +257,15 @@ func testOutage(t *testing.T, fleet []instance, redis *redistest.Server) {
 func TestFleetStartsWithoutRedis(t *testing.T) {
 	redis, url := startRedis(t)
 	redis.Kill()
-	fleet, _ := launch(t, 2, "", url, "0s")
+	fleet, processes := launch(t, 2, "", url, "0s")
 	version(t, fleet[1], 1, true)
-	setVersion(t, fleet[0], 1, 7)
+	const writes = 20
+	for range writes {
+		setVersion(t, fleet[0], 1, 7)
+	}
+	if log := processes[0].output(); strings.Count(log, "WARN")+strings.Count(log, "ERROR") >= writes || !strings.Contains(log, "shared tier") {
+		t.Errorf("the log should tell of the outage, and not of each write:\n%s", log)
+	}
 	await(t, maxLag, "the write to show without Redis", func() bool { return version(t, fleet[1], 1, true) == 7 })
 	must(t, redis.Restart())
 	settle(t, fleet)

@@ -79,7 +79,7 @@ func newService(ctx context.Context, db *store, shared tier.Tier) (*service, err
 		return nil, errors.Join(err, tasks.Close())
 	}
 	if db.fresh && shared != nil { // the tier may remember an earlier database
-		warnUndelivered(errors.Join(tasks.Clear(ctx), lists.Clear(ctx)))
+		logIfLost(errors.Join(tasks.Clear(ctx), lists.Clear(ctx)))
 	}
 	return &service{db, tasks, lists}, nil
 }
@@ -113,7 +113,7 @@ func (s *service) write(ctx context.Context, change change) (Task, error) {
 	if formerOwner != task.UserID {
 		tags = append(tags, userTag(formerOwner))
 	}
-	warnUndelivered(errors.Join(s.tasks.Invalidate(ctx, task.ID), s.lists.InvalidateTags(ctx, tags...)))
+	logIfLost(errors.Join(s.tasks.Invalidate(ctx, task.ID), s.lists.InvalidateTags(ctx, tags...)))
 
 	if err != nil {
 		return Task{}, errors.Join(errCommit, err)
@@ -123,10 +123,11 @@ func (s *service) write(ctx context.Context, change change) (Task, error) {
 
 var errCommit = errors.New("the commit was not confirmed, so the change may or may not have been made")
 
-// warnUndelivered keeps [levee.ErrPending] from failing a write that is committed.
-// The invalidation holds on this instance, and Levee retries it until Redis has it.
-func warnUndelivered(err error) {
-	if err != nil {
-		slog.Warn("an invalidation has not reached the other instances yet", "error", err)
+// logIfLost keeps an invalidation's error from failing a write that is committed.
+// [levee.ErrPending] needs no line of its own: the invalidation holds on this
+// instance, Levee retries it until Redis has it, and the loaders log the outage.
+func logIfLost(err error) {
+	if err != nil && !errors.Is(err, levee.ErrPending) {
+		slog.Error("an invalidation was lost", "error", err)
 	}
 }
