@@ -84,7 +84,7 @@ func (m *miniature) read(next entry, now, renew int64) (missed bool) {
 			m.weight += next.weight
 			return true
 		}
-		m.remove(slot, true)
+		m.remove(slot)
 	}
 	m.policy.Add(spread(k.hash), next.weight)
 	m.entries.Push(next)
@@ -102,7 +102,7 @@ func (m *miniature) vacate(e *entry) uint32 {
 	return spread(k.hash)
 }
 
-func (m *miniature) remove(slot uint32, evicted bool) {
+func (m *miniature) remove(slot uint32) {
 	m.policy.Remove(slot, m.vacate(m.entries.At(slot)))
 	if m.entries.Remove(slot); slot < m.entries.Len() {
 		m.sample.keys.At(m.entries.At(slot).id).slots[m.index] = uint16(slot + 1)
@@ -113,10 +113,10 @@ func (m *miniature) remove(slot uint32, evicted bool) {
 func (m *miniature) resize(limit uint32, capacity int64) {
 	for slot := m.entries.Len(); slot > 0; slot-- {
 		if m.sample.keys.At(m.entries.At(slot-1).id).hash >= limit {
-			m.remove(slot-1, false)
+			m.remove(slot-1)
 		}
 	}
 	for m.capacity = capacity; m.weight > capacity; {
-		m.remove(m.policy.Victim(evict.None), true)
+		m.remove(m.policy.Victim(evict.None))
 	}
 }

@@ -94,13 +94,20 @@ func (p *adaptive) Victim(spare uint32) uint32 {
 	}
 }
 
+func (p *adaptive) Upcoming(slots []uint32) int {
+	if p.evictor == nil {
+		return 0
+	}
+	return p.pool.peek(slots, p.states.Len())
+}
+
 func (p *adaptive) Replace(slot, old, hash uint32, weight int64) {
 	s := p.states.At(slot)
 	p.arrive(arrival{slot, hash, old, *s | tagMask})
 	*s = p.fresh(slot, weight)
 }
 
-func (p *adaptive) Remove(slot, hash uint32, _ bool) {
+func (p *adaptive) Remove(slot, hash uint32) {
 	last := p.states.Len() - 1
 	marked := p.marks.take(slot, 1) != 0
 	if p.evictor != nil {

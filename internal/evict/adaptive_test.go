@@ -46,7 +46,7 @@ func TestAdaptiveSurvivesAnyCalls(t *testing.T) {
 				}
 				switch {
 				case op < 2 || op < 4 && len(held) > goal:
-					p.Remove(slot, hash(), op%2 == 0)
+					p.Remove(slot, hash())
 					held[slot] = held[len(held)-1]
 					held = held[:len(held)-1]
 				case op%2 == 0:
@@ -70,6 +70,12 @@ func checkAdaptive(t *rapid.T, p *adaptive, weights []int64) {
 	for slot, weight := range weights {
 		if got := *p.states.At(uint32(slot)) & tagMask; got != logWeight(weight) {
 			t.Fatalf("slot %d has log weight %d, want %d", slot, got, logWeight(weight))
+		}
+	}
+	var upcoming [8]uint32
+	for _, slot := range upcoming[:p.Upcoming(upcoming[:])] {
+		if int(slot) >= len(weights) {
+			t.Fatalf("upcoming victim %d of %d", slot, len(weights))
 		}
 	}
 	if p.evictor == nil {
@@ -142,8 +148,8 @@ func TestMarkMovesWithTheLastEntry(t *testing.T) {
 	}
 	p.Use(3)
 	p.Use(1)
-	p.Remove(0, hashOf(0), false)
-	p.Remove(1, hashOf(1), false)
+	p.Remove(0, hashOf(0))
+	p.Remove(1, hashOf(1))
 	if got := p.marks.take(0, 32); got != 1 {
 		t.Errorf("marks are %04b, want only slot 0", got)
 	}
@@ -175,7 +181,7 @@ func TestAdaptiveMemoryFollowsEntries(t *testing.T) {
 	}
 	within("full", 11.3*n)
 	for key := range n {
-		if p.Remove(0, hashOf(key), false); key == 0.9*n {
+		if p.Remove(0, hashOf(key)); key == 0.9*n {
 			within("a tenth", 1.4*n)
 		}
 	}

@@ -72,7 +72,7 @@ func BenchmarkStall(b *testing.B) {
 			case 1:
 				p.Replace(p.Victim(None), hashOf(key-n), hashOf(key), 1)
 			default:
-				p.Remove(0, hashOf(key), false)
+				p.Remove(0, hashOf(key))
 			}
 			now := time.Since(start)
 			if now-last > 20*time.Microsecond {

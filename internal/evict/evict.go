@@ -34,11 +34,12 @@ type Policy interface {
 	// Victim returns the slot to evict next, never spare, which may be None.
 	// There must be another entry. The owner then calls Replace or Remove on it.
 	Victim(spare uint32) uint32
+	// Upcoming fills slots with likely next victims, and returns how many it has.
+	Upcoming(slots []uint32) int
 	// Replace evicts the entry in slot, whose hash is old, and puts a new one there.
 	Replace(slot, old, hash uint32, weight int64)
-	// Remove drops the entry in slot, which was evicted or else deleted or
-	// expired, and moves the entry in the last slot there.
-	Remove(slot, hash uint32, evicted bool)
+	// Remove drops the entry in slot, and moves the entry in the last slot there.
+	Remove(slot, hash uint32)
 }
 
 // Ordered is a Policy that can list its slots, the next victim first.

@@ -56,7 +56,7 @@ func TestExactPoliciesMatchPlainModels(t *testing.T) {
 					p.Replace(slot, 0, 0, 1)
 					entries[slot] = plain{added: now, used: now}
 				case "remove":
-					p.Remove(slot, 0, false)
+					p.Remove(slot, 0)
 					entries[slot] = entries[len(entries)-1]
 					entries = entries[:len(entries)-1]
 				}

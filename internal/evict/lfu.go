@@ -37,9 +37,9 @@ func (p *lfu) Replace(slot, _, _ uint32, _ int64) {
 	p.enter(slot, None, 0)
 }
 
-func (p *lfu) Remove(slot, hash uint32, evicted bool) {
+func (p *lfu) Remove(slot, hash uint32) {
 	p.leave(slot)
-	p.list.Remove(slot, hash, evicted)
+	p.list.Remove(slot, hash)
 	p.runOf.Remove(slot)
 	if moved := p.runOf.Len(); slot < moved {
 		if r := &p.runs[*p.runOf.At(slot)]; r.last == moved {

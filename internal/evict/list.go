@@ -63,7 +63,7 @@ func (l *list) move(slot, prev uint32) {
 	}
 }
 
-func (l *list) Remove(slot, _ uint32, _ bool) {
+func (l *list) Remove(slot, _ uint32) {
 	l.unlink(slot)
 	if moved := l.links.Pop(); slot < l.links.Len() {
 		l.join(moved.prev, slot)
@@ -76,6 +76,14 @@ func (l *list) Victim(spare uint32) uint32 {
 		return l.after(spare)
 	}
 	return l.first
+}
+
+func (l *list) Upcoming(slots []uint32) (n int) {
+	for slot := l.first; slot != None && n < len(slots); slot = l.links.At(slot).next {
+		slots[n] = slot
+		n++
+	}
+	return n
 }
 
 func (*list) Reweigh(uint32, int64) {}

@@ -5,6 +5,7 @@ import "math"
 const (
 	cells       = classes * bands
 	freqClasses = classes / gaps
+	rankStride  = 32 // bands, rounded up so that an index takes no multiplication or check
 	maxRank     = 255
 
 	priorHits = 4       // the evidence that a guess counts for
@@ -16,8 +17,8 @@ const (
 // use within a lap, and ranks keys by the hits they promise for the time they
 // must be held. The idea is that of LHD (Beckmann, Chen and Cidon, NSDI 2018).
 type model struct {
-	rank       [cells]uint8   // logarithmic; the lowest leaves first
-	hits, seen [cells]float32 // uses, and laps waited for them; both fade
+	rank       [classes * rankStride]uint8 // logarithmic; the lowest leaves first
+	hits, seen [cells]float32              // uses, and laps waited for them; both fade
 
 	trend         trend
 	sinceTraining uint32 // insertions
@@ -116,7 +117,7 @@ func (m *model) trainClass(class int, priorLaps *[bands]float32, forget float32)
 		// Among equals the young leave first: only keys that stay can reveal a loop.
 		age := bandStart[band]
 		rate := s.hits * (age + 5) / (s.laps * (age + 8))
-		m.rank[cell] = uint8(max(0, min(maxRank, maxRank+log2x8(rate))))
+		m.rank[class*rankStride+band] = uint8(max(0, min(maxRank, maxRank+log2x8(rate))))
 		m.fade(cell, forget)
 	}
 }

@@ -52,6 +52,23 @@ func (p *pool) pop(level uint32) candidate {
 	return p.nodes[node]
 }
 
+// peek fills slots with those of the lowest candidates that are below limit.
+func (p *pool) peek(slots []uint32, limit uint32) (n int) {
+	for group, filled := range &p.filled {
+		for ; filled != 0; filled &= filled - 1 {
+			for node := p.top[group*64+bits.TrailingZeros64(filled)]; node != 0; node = p.next[node] {
+				if slot := p.nodes[node].slot; slot < limit {
+					slots[n] = slot
+					if n++; n == len(slots) {
+						return n
+					}
+				}
+			}
+		}
+	}
+	return n
+}
+
 func (p *pool) lowest() uint32 {
 	group := bits.TrailingZeros16(p.groups)
 	return uint32(group*64 + bits.TrailingZeros64(p.filled[group]))

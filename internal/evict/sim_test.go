@@ -40,7 +40,7 @@ func (c *sim) load(key int, weight int64) bool {
 	for c.room -= weight; c.room < 0; {
 		slot := c.policy.Victim(None)
 		if c.room+c.weights[slot] < 0 {
-			c.remove(c.keys[slot], true)
+			c.remove(c.keys[slot])
 			continue
 		}
 		c.policy.Replace(slot, hashOf(c.keys[slot]), hashOf(key), weight)
@@ -55,12 +55,12 @@ func (c *sim) load(key int, weight int64) bool {
 	return false
 }
 
-func (c *sim) remove(key int, evicted bool) {
+func (c *sim) remove(key int) {
 	if !c.holds(key) {
 		return
 	}
 	slot, last := c.slots[key]-1, len(c.keys)-1
-	c.policy.Remove(slot, hashOf(key), evicted)
+	c.policy.Remove(slot, hashOf(key))
 	c.room += c.weights[slot]
 	c.keys[slot], c.weights[slot] = c.keys[last], c.weights[last]
 	c.slots[c.keys[slot]] = slot + 1

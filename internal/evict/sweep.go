@@ -102,11 +102,15 @@ func (p *adaptive) offer(slot uint32, s, now state) {
 
 // level orders entries by the hits they promise for their weight.
 func (m *model) level(s, now state) uint32 {
-	return maxLogWeight + uint32(m.rank[s.cell(now)]) - uint32(s&tagMask)
+	class := uint32(s>>classShift) % classes
+	return maxLogWeight + uint32(m.rank[class*rankStride|s.band(now)%rankStride]) - uint32(s&tagMask)
 }
 
 // below returns a bit for each state whose level is below bar, the last one's
-// lowest. It is the innermost loop, so it has no branch to mispredict.
+// lowest. It is the innermost loop, so it has no branch to mispredict, and
+// is kept out of line to have the registers to itself.
+//
+//go:noinline
 func (m *model) below(bar uint32, run []state, now state) (low uint32) {
 	for _, s := range run {
 		low = low<<1 | (m.level(s, now)-bar)>>31

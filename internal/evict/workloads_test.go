@@ -123,7 +123,7 @@ func TestRemovedKeyKeepsItsHistory(t *testing.T) {
 	c, traffic := newSim(Adaptive, capacity), zipf(1, 0.9, 20_000)
 	c.replay(take(100_000, traffic))
 	for key := range popular {
-		c.remove(key, false)
+		c.remove(key)
 	}
 	c.replay(take(popular, func(i int) int { return i }))
 	c.replay(take(capacity/2, func(i int) int { return 20_000 + i }))
@@ -140,7 +140,7 @@ func TestAdaptiveWithRemovals(t *testing.T) {
 		wantSaved(t, 12, 1000, func(c *sim) (misses int) {
 			for i, key := range keys {
 				if i%20 == 0 {
-					c.remove(key, false)
+					c.remove(key)
 				} else if !c.load(key, 1) {
 					misses++
 				}
@@ -154,7 +154,7 @@ func TestAdaptiveWithRemovals(t *testing.T) {
 				written := make([]int, 20_000)
 				for i, key := range keys {
 					if i >= ttl && written[keys[i-ttl]] == i-ttl {
-						c.remove(keys[i-ttl], false)
+						c.remove(keys[i-ttl])
 					}
 					if !c.load(key, 1) {
 						written[key] = i

@@ -9,6 +9,9 @@ import (
 // batch is how many steps a long job takes before it lets others have the mutex.
 const batch = 64
 
+// large is about the most entries that stay in the processor's nearer caches.
+const large = 1 << 16
+
 // Remove deletes k, and returns its value if it had one that was live.
 func (s *Store[K, V]) Remove(k K, gone *Gone[K, V]) (v V, ok bool) {
 	e, hash := s.table.Find(k)
@@ -79,16 +82,37 @@ func (s *Store[K, V]) inBatches(step func(*Gone[K, V]) bool) {
 // be any, and otherwise evicts one that is not in slot spare.
 func (s *Store[K, V]) free(spare uint32, gone *Gone[K, V]) {
 	if !s.reap(gone) {
-		victim := s.policy.Victim(spare)
+		victim := s.victim(spare)
 		s.unlink(victim, nil, Evicted, gone)
-		s.vacate(victim, Evicted)
+		s.vacate(victim)
 	}
+}
+
+// victim returns the slot to evict. A large store's victims are seldom in the
+// processor's caches, so it fetches the next few together.
+func (s *Store[K, V]) victim(spare uint32) uint32 {
+	if s.hashes.Len() >= large {
+		if s.warmed == 0 {
+			s.warm()
+		}
+		s.warmed--
+	}
+	return s.policy.Victim(spare)
+}
+
+func (s *Store[K, V]) warm() {
+	next := s.upcoming[:s.policy.Upcoming(s.upcoming[:])]
+	for i, slot := range next {
+		next[i] = *s.hashes.At(slot)
+	}
+	s.table.Warm(next)
+	s.warmed = max(1, len(next))
 }
 
 // drop removes a locked entry.
 func (s *Store[K, V]) drop(e *Entry[K, V], cause Cause, gone *Gone[K, V]) {
 	s.unlink(e.Slot(), e, cause, gone)
-	s.vacate(e.Slot(), cause)
+	s.vacate(e.Slot())
 }
 
 // unlink takes the entry in slot out of the table, and leaves the slot to the
@@ -99,14 +123,14 @@ func (s *Store[K, V]) unlink(slot uint32, held *Entry[K, V], cause Cause, gone *
 }
 
 // vacate gives up a slot whose entry is unlinked, by moving the last entry into it.
-func (s *Store[K, V]) vacate(slot uint32, cause Cause) {
+func (s *Store[K, V]) vacate(slot uint32) {
 	last := s.hashes.Len() - 1
 	if slot != last {
 		moved := s.lockAt(last)
 		s.deadlines.Note(slot, moved.Deadline.Load())
 		moved.Place(slot, s.stamp)
 	}
-	s.policy.Remove(slot, *s.hashes.At(slot), cause == Evicted)
+	s.policy.Remove(slot, *s.hashes.At(slot))
 	s.hashes.Remove(slot)
 	if s.weighted {
 		s.weights.Remove(slot)

@@ -87,6 +87,9 @@ type contents struct {
 	hashes    column.Column[uint32] // with its slot, an entry's hash finds it in the table
 	weights   column.Column[int64]  // empty unless weighted
 	deadlines expiry.Index
+
+	warmed   int // evictions to come whose entries warm has fetched
+	upcoming [16]uint32
 }
 
 // Init sets up an empty Store.

@@ -223,11 +223,11 @@ func (s *Store[K, V]) makeRoom(weight int64, gone *Gone[K, V]) uint32 {
 		if s.deadlines.Earliest() != clock.Never && s.reap(gone) {
 			continue
 		}
-		victim := s.policy.Victim(evict.None)
+		victim := s.victim(evict.None)
 		if s.unlink(victim, nil, Evicted, gone); weight <= s.capacity-s.weight {
 			return victim
 		}
-		s.vacate(victim, Evicted)
+		s.vacate(victim)
 	}
 	return evict.None
 }

@@ -59,6 +59,19 @@ func (t *Table[K, V]) At(hash, slot uint32) *Entry[K, V] {
 	return e
 }
 
+// Warm loads the buckets and entries of some hashes, so that their cache misses
+// overlap rather than come one by one.
+func (t *Table[K, V]) Warm(hashes []uint32) {
+	for _, hash := range hashes {
+		t.home(hash).control.Load()
+	}
+	for _, hash := range hashes {
+		if e := t.home(hash).guess(hash); e != nil {
+			e.state.Load()
+		}
+	}
+}
+
 // Insert adds an entry whose key is not in the table.
 func (t *Table[K, V]) Insert(e *Entry[K, V], hash uint32) {
 	s := t.directory.Load().segment(hash)
