@@ -113,7 +113,7 @@ func (m *miniature) remove(slot uint32) {
 func (m *miniature) resize(limit uint32, capacity int64) {
 	for slot := m.entries.Len(); slot > 0; slot-- {
 		if m.sample.keys.At(m.entries.At(slot-1).id).hash >= limit {
-			m.remove(slot-1)
+			m.remove(slot - 1)
 		}
 	}
 	for m.capacity = capacity; m.weight > capacity; {
