@@ -65,6 +65,7 @@ func unseal(frame []byte, format byte) (body []byte, ok bool) {
 // fill is what is stored under a lease. Its durations count from the grant.
 type fill struct {
 	life, refresh time.Duration
+	queued        time.Duration // what life has over the writer's TTL: its fetch began at least so long after the grant
 	absent        bool
 	madeAt        tier.Position // of a copy: the log had been applied this far when the original was read
 	data          []byte
@@ -73,6 +74,7 @@ type fill struct {
 const (
 	flagAbsent = 1 << iota
 	flagCopy
+	flagQueued
 
 	fillHeader   = 17
 	positionSize = 16
@@ -86,12 +88,18 @@ func (v fill) encode() []byte {
 	if v.madeAt.Epoch != 0 {
 		flags |= flagCopy
 	}
-	b := append(newFrame(fillFormat, fillHeader+positionSize+len(v.data)), flags)
+	if v.queued != 0 {
+		flags |= flagQueued
+	}
+	b := append(newFrame(fillFormat, fillHeader+positionSize+8+len(v.data)), flags)
 	b = order.AppendUint64(b, uint64(v.life))
 	b = order.AppendUint64(b, uint64(v.refresh))
 	if flags&flagCopy != 0 {
 		b = order.AppendUint64(b, v.madeAt.Epoch)
 		b = order.AppendUint64(b, v.madeAt.Seq)
+	}
+	if flags&flagQueued != 0 {
+		b = order.AppendUint64(b, uint64(v.queued))
 	}
 	return seal(append(b, v.data...))
 }
@@ -112,8 +120,16 @@ func decodeFill(frame []byte) (v fill, ok bool) {
 		v.madeAt = tier.Position{Epoch: order.Uint64(b), Seq: order.Uint64(b[8:])}
 		b = b[positionSize:]
 	}
+	if flags&flagQueued != 0 {
+		if len(b) < 8 {
+			return fill{}, false
+		}
+		if v.queued, b = time.Duration(order.Uint64(b)), b[8:]; v.queued <= 0 || v.queued > v.life {
+			return fill{}, false
+		}
+	}
 	v.data = b
-	return v, flags <= flagAbsent|flagCopy && 0 <= v.refresh && v.refresh <= v.life && v.life <= tier.MaxKeep
+	return v, flags <= flagAbsent|flagCopy|flagQueued && 0 <= v.refresh && v.refresh <= v.life && v.life <= tier.MaxKeep
 }
 
 // subject is one thing that can be invalidated.

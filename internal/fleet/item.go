@@ -27,6 +27,7 @@ type Item struct {
 	stampAt int64      // the stamp is good as of then
 	doubt   bool       // another stamp was seen, so the remembered era may be the old one
 	lease   tier.Grant
+	hurried bool // the tier has failed its batch, so Settle does not wait for an answer
 	polls   int
 }
 
@@ -108,7 +109,7 @@ func (f *Fleet) unpack(e tier.Entry, asked int64) (v Value, madeAt tier.Position
 		return Value{}, madeAt, false
 	}
 	// An instance with a longer TTL may have made it.
-	excess := max(stored.life-f.cfg.TTL, 0)
+	excess := max(stored.life-stored.queued-f.cfg.TTL, 0)
 	start := asked - int64(min(e.Age, 2*tier.MaxKeep)+excess)
 	return Value{
 		Data:      stored.data,

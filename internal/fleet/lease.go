@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -41,6 +42,13 @@ func (f *Fleet) Settle(items []*Item) {
 		fills[i] = f.pack(tier.Lease{Key: f.key(it), Grant: it.lease}, it.Value, it.AsOf)
 	}
 	c := call{f: f, ctx: context.Background()}
+	if slices.ContainsFunc(items, func(it *Item) bool { return it.hurried }) && f.debts.enlist() {
+		go func() {
+			defer f.debts.attempts.Done()
+			c.settle(fills)
+		}()
+		return
+	}
 	for i, o := range c.settle(fills) {
 		if it := items[i]; o.Err == nil && !o.OK && it.Expires != 0 {
 			it.State = Refused
@@ -86,6 +94,7 @@ func (f *Fleet) pack(lease tier.Lease, v Value, granted int64) tier.Fill {
 		return tier.Fill{Lease: lease}
 	}
 	stored := v.since(granted)
+	stored.queued = max(stored.life-f.cfg.TTL, 0)
 	keep := stored.life - time.Duration(f.cfg.Now()-granted)
 	if !v.Absent {
 		keep += f.cfg.Stale

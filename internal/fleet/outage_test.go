@@ -2,12 +2,14 @@ package fleet
 
 import (
 	"bytes"
+	"context"
 	"log/slog"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/levee/levee/internal/faulty"
+	"github.com/levee/levee/tier"
 )
 
 func TestFrozenTierCostsALoadOneTimeout(t *testing.T) {
@@ -31,6 +33,42 @@ func TestFrozenTierCostsALoadOneTimeout(t *testing.T) {
 			})
 		})
 	}
+}
+
+// freezing freezes once it has answered a round of claims.
+type freezing struct{ *faulty.Link }
+
+func (l freezing) Acquire(ctx context.Context, space string, claims []tier.Claim, ttl time.Duration) []tier.Answer {
+	defer l.Set(faulty.Freeze)
+	return l.Link.Acquire(ctx, space, claims, ttl)
+}
+
+func TestFreezeBetweenRoundsOfClaimsCostsOneTimeout(t *testing.T) {
+	inWorld(t, func(w *world) {
+		link := w.link()
+		a, b := w.join(), w.start(link, func(c *Config) { c.Tier = freezing{link} })
+		granted, awaited, contested := &Item{Key: "granted"}, &Item{Key: "awaited"}, new(item())
+		a.lease(*awaited)
+		a.lease(*contested)
+		a.invalidate(covering["tag"]) // breaking that lease takes a second round
+		items := []*Item{granted, awaited, contested}
+		equal(w.T, "cost", elapsed(func() {
+			b.Resolve(w.Context(), items)
+			wantLease(w.T, granted)
+			_ = b.Await(w.Context(), items)
+			b.Settle(items)
+		}), tierTimeout)
+	})
+}
+
+func TestWaitForAFetchSlotDoesNotShortenALife(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a, b := w.join(), w.join()
+		held := a.lease(item())
+		time.Sleep(10 * time.Second)
+		a.settle(held, a.value("v"))
+		equal(w.T, "life", time.Duration(b.hit(item(), "v").Expires-b.now()), ttl)
+	})
 }
 
 func TestLoadBehindAFrozenDeliveryPaysOneTimeout(t *testing.T) {

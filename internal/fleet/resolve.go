@@ -124,6 +124,7 @@ const claimRounds = 4
 
 // claim gets each unresolved item a fill, the lease, or a lease to wait for.
 func (c *call) claim(items []*Item) {
+	defer c.giveUpIfFailed(items)
 	for round := 0; ; round++ {
 		if items = pick(items, unresolved); len(items) == 0 {
 			return
@@ -143,6 +144,18 @@ func (c *call) claim(items []*Item) {
 		case len(items) > 0:
 			c.acquire(items)
 		}
+	}
+}
+
+// giveUpIfFailed keeps the items that the tier did answer from waiting for it again:
+// the failure may have cost their load its one timeout.
+func (c *call) giveUpIfFailed(items []*Item) {
+	if c.err == nil {
+		return
+	}
+	c.f.bypass(pick(items, waiting)...)
+	for _, it := range items {
+		it.hurried = true
 	}
 }
 
