@@ -22,12 +22,15 @@ func TestConformance(t *testing.T) {
 			d := redistest.Start(t, topology)
 			tiertest.Run(t, tiertest.Harness{
 				New: func(t *testing.T) tier.Tier {
-					flush(t, d)
+					must(t, d.Flush())
 					return open(t, d.Client(), patient)
 				},
-				Flush:    func(t *testing.T) { flush(t, d) },
-				Corrupt:  func(t *testing.T) { corrupt(t, d) },
-				Snapshot: func(t *testing.T) func() { return snapshot(t, d) },
+				Flush:   func(t *testing.T) { must(t, d.Flush()) },
+				Corrupt: func(t *testing.T) { must(t, d.Corrupt()) },
+				Snapshot: func(t *testing.T) func() {
+					must(t, d.Checkpoint())
+					return func() { must(t, d.RollBack()) }
+				},
 			})
 		})
 	}
@@ -43,7 +46,7 @@ func TestConformanceWithLeastPrivilege(t *testing.T) {
 			options := &redis.Options{Addr: d.Servers[0].Addr, Username: "levee", Password: "PASSWORD", Protocol: 2, DB: 3, PoolSize: 1}
 			return open(t, redis.NewClient(options), patient)
 		},
-		Flush: func(t *testing.T) { flush(t, d) },
+		Flush: func(t *testing.T) { must(t, d.Flush()) },
 	})
 }
 
@@ -77,40 +80,5 @@ func restrict(t *testing.T, d *redistest.Deployment, more string) {
 				}
 			}
 		})
-	}
-}
-
-func flush(t *testing.T, d *redistest.Deployment) {
-	for _, s := range d.Primaries() {
-		must(t, s.Admin.FlushAll(t.Context()).Err())
-	}
-}
-
-// corrupt overwrites every key with a string that never expires.
-func corrupt(t *testing.T, d *redistest.Deployment) {
-	for _, s := range d.Primaries() {
-		for _, k := range s.Admin.Keys(t.Context(), "*").Val() {
-			must(t, s.Admin.Set(t.Context(), k, "\xffgarbage", 0).Err())
-		}
-	}
-}
-
-// snapshot returns a function that takes the deployment back to the present: by
-// a failover to a replica that has stalled, or else by a restart.
-func snapshot(t *testing.T, d *redistest.Deployment) (restore func()) {
-	if len(d.Primaries()) < len(d.Servers) {
-		must(t, d.StallReplica())
-		return func() { must(t, d.Failover()) }
-	}
-	for _, s := range d.Servers {
-		must(t, s.Snapshot())
-	}
-	return func() {
-		for _, s := range d.Servers {
-			must(t, s.Restart())
-		}
-		if len(d.Servers) > 1 {
-			must(t, d.AwaitCluster())
-		}
 	}
 }

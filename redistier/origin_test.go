@@ -14,7 +14,10 @@ import (
 	"github.com/levee/levee/redistier"
 )
 
-const instances = 4
+const (
+	instances = 4
+	maxLag    = 300 * time.Millisecond
+)
 
 // A row encodes to about 200 bytes.
 type row struct {

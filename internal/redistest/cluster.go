@@ -61,7 +61,8 @@ func (d *Deployment) failOverCluster() error {
 		}
 		return next.reports(ctx, "replication", "master_link_status:up")
 	})
-	if err != nil {
+	// It takes over only those slots that it has heard to be its primary's.
+	if err := errors.Join(err, d.AwaitCluster()); err != nil {
 		return err
 	}
 	old.close()
