@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/redis/go-redis/v9"
 )
 
 const slots = 16384
@@ -102,14 +104,14 @@ func (d *Deployment) Reshard(keys ...string) error {
 		if owner < 0 {
 			return fmt.Errorf("no node serves slot %d", slot)
 		}
-		if err := d.moveSlot(ctx, int(slot), owner); err != nil {
+		if err := d.moveSlot(ctx, key, int(slot), owner); err != nil {
 			return fmt.Errorf("moving slot %d: %w", slot, err)
 		}
 	}
 	return nil
 }
 
-func (d *Deployment) moveSlot(ctx context.Context, slot, owner int) error {
+func (d *Deployment) moveSlot(ctx context.Context, key string, slot, owner int) error {
 	from, to, third := d.Servers[owner], d.Servers[(owner+1)%3], d.Servers[(owner+2)%3]
 	set := func(on *Server, state string, node *Server) error {
 		return on.Admin.Do(ctx, "CLUSTER", "SETSLOT", slot, state, node.nodeID(ctx)).Err()
@@ -123,7 +125,7 @@ func (d *Deployment) moveSlot(ctx context.Context, slot, owner int) error {
 			return err
 		}
 		if len(keys) == 0 {
-			return errors.Join(set(to, "NODE", to), set(from, "NODE", to), set(third, "NODE", to))
+			break
 		}
 		migrate := []any{"MIGRATE", "127.0.0.1", to.port(), "", 0, 5000, "REPLACE", "KEYS"}
 		for _, key := range keys {
@@ -133,4 +135,17 @@ func (d *Deployment) moveSlot(ctx context.Context, slot, owner int) error {
 			return err
 		}
 	}
+	// Gossip that is still on its way can undo the hand-over, and leave the slot with no owner.
+	return await("the nodes to agree on its owner", func(ctx context.Context) bool {
+		redirects := func(s *Server) bool {
+			return redis.HasErrorPrefix(s.Admin.Exists(ctx, key).Err(), fmt.Sprint("MOVED ", slot, " ", to.Addr))
+		}
+		if redirects(from) && redirects(third) && to.Admin.Exists(ctx, key).Err() == nil {
+			return true
+		}
+		for _, s := range []*Server{to, from, third} {
+			_ = set(s, "NODE", to) // the next look tells
+		}
+		return false
+	})
 }
