@@ -28,8 +28,8 @@ func TestInvalidationCrossesACutLink(t *testing.T) {
 			if cut == "reader" {
 				writer, reader = reader, writer
 			}
-			wantVersion(t, writer, 1, 0)
-			wantVersion(t, reader, 1, 0)
+			wantVersion(t, writer, 0)
+			wantVersion(t, reader, 0)
 
 			link.Set(redistest.Cut)
 			o.version(1).Store(1)
@@ -37,15 +37,15 @@ func TestInvalidationCrossesACutLink(t *testing.T) {
 			if errors.Is(err, levee.ErrPending) != (cut == "writer") {
 				t.Fatalf("Invalidate returned %v", err)
 			}
-			wantVersion(t, writer, 1, 1)
+			wantVersion(t, writer, 1)
 			if err == nil {
 				time.Sleep(maxLag)
-				wantVersion(t, reader, 1, 1)
+				wantVersion(t, reader, 1)
 			}
 			link.Set(redistest.Up)
 			eventually(t, "the invalidation lands", func() bool { return writer.Stats().Tier.Pending == 0 })
 			time.Sleep(maxLag)
-			wantVersion(t, reader, 1, 1)
+			wantVersion(t, reader, 1)
 		})
 	}
 }
@@ -129,13 +129,13 @@ func TestLateFillLeavesTheNewerValue(t *testing.T) {
 
 	link.Set(redistest.Cut) // so its lease lapses
 	o.version(1).Store(1)
-	wantVersion(t, instance(t, d.Client(), patient, o.config()), 1, 1)
+	wantVersion(t, instance(t, d.Client(), patient, o.config()), 1)
 	link.Set(redistest.Up)
 	eventually(t, "its link works", func() bool { return slow.Invalidate(t.Context(), 2) == nil })
 	close(finish)
 	<-finished
 
-	wantVersion(t, instance(t, d.Client(), patient, o.config()), 1, 1)
+	wantVersion(t, instance(t, d.Client(), patient, o.config()), 1)
 	o.wantFetches(t, 2)
 	if refused := slow.Stats().Tier.Refused; refused != 1 {
 		t.Errorf("%d fills were refused", refused)
@@ -163,11 +163,11 @@ func TestTagOutlivesItsFirstLife(t *testing.T) {
 
 	o.version(1).Store(1)
 	must(t, fleet[1].InvalidateTags(t.Context(), tagOf(1)))
-	wantVersion(t, fleet[2], 1, 1)
+	wantVersion(t, fleet[2], 1)
 
 	o.version(1).Store(2)
 	must(t, admin.Del(t.Context(), tagKey).Err()) // a tag that is lost counts as invalidated
-	wantVersion(t, fleet[3], 1, 2)
+	wantVersion(t, fleet[3], 2)
 }
 
 func TestExtremeDurations(t *testing.T) {

@@ -88,10 +88,11 @@ func load(t testing.TB, l *loader, key int) row {
 	return r
 }
 
-func wantVersion(t testing.TB, l *loader, key int, want int64) {
+// wantVersion loads key 1.
+func wantVersion(t testing.TB, l *loader, want int64) {
 	t.Helper()
-	if got := load(t, l, key).Version; got != want {
-		t.Errorf("key %d: loaded version %d, want %d", key, got, want)
+	if got := load(t, l, 1).Version; got != want {
+		t.Errorf("loaded version %d, want %d", got, want)
 	}
 }
 

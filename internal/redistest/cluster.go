@@ -135,14 +135,18 @@ func (d *Deployment) moveSlot(ctx context.Context, key string, slot, owner int) 
 			return err
 		}
 	}
-	// Gossip that is still on its way can undo the hand-over, and leave the slot with no owner.
+	// Gossip that is still on its way can undo the hand-over, and leave the slot with no
+	// owner. Each look makes every node run, so after several in a row there is none left.
+	agreed := 0
 	return await("the nodes to agree on its owner", func(ctx context.Context) bool {
 		redirects := func(s *Server) bool {
 			return redis.HasErrorPrefix(s.Admin.Exists(ctx, key).Err(), fmt.Sprint("MOVED ", slot, " ", to.Addr))
 		}
 		if redirects(from) && redirects(third) && to.Admin.Exists(ctx, key).Err() == nil {
-			return true
+			agreed++
+			return agreed == 5
 		}
+		agreed = 0
 		for _, s := range []*Server{to, from, third} {
 			_ = set(s, "NODE", to) // the next look tells
 		}

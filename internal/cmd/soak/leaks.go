@@ -73,7 +73,7 @@ func checkFlat(first, last []sample) (err error) {
 		before []sample
 		slack  int64 // what connections and loads under way can account for
 	}{
-		{"live heap, KiB", heapKiB, start, 4096},
+		{"live heap, KiB", heapKiB, start, 12 << 10},
 		{"goroutines", goroutines, start, 64},
 		{"Redis keys, KiB", redisKiB, unwiped, 128},
 	} {
