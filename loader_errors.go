@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
-	"strings"
 
 	"github.com/levee/levee/internal/fleet"
+	"github.com/levee/levee/internal/stack"
 )
 
 // The errors of a [Loader]. Match them with [errors.Is].
@@ -58,17 +57,10 @@ func (e *PanicError) Unwrap() error {
 // panicked counts, logs and describes a panic or Goexit in a user's function.
 // It is for a deferred call, while the stack is still there.
 func (l *Loader[K, V]) panicked(value any) error {
-	callers := make([]uintptr, 64)
-	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers)])
-	var stack strings.Builder
-	for more := true; more; {
-		var frame runtime.Frame
-		frame, more = frames.Next()
-		fmt.Fprintf(&stack, "%s\n\t%s:%d\n", frame.Function, frame.File, frame.Line)
-	}
+	trace := stack.Trace()
 	l.events.panics.Add(1)
-	l.warn("levee: a function of the loader's configuration panicked", value, "stack", stack.String())
-	return &PanicError{Value: value, Stack: stack.String()}
+	l.warn("levee: a function of the loader's configuration panicked", value, "stack", trace)
+	return &PanicError{Value: value, Stack: trace}
 }
 
 // warn logs a message, at most once a second. Of the cause it gives only the
