@@ -157,22 +157,6 @@ func BenchmarkSharedHit(b *testing.B) {
 	}
 }
 
-// BenchmarkLocalHit compares a loader that has a tier with one that has none.
-func BenchmarkLocalHit(b *testing.B) {
-	alone, err := levee.NewLoader(new(origin).config())
-	must(b, err)
-	shared := instance(b, redistest.Start(b, redistest.Standalone).Client(), patient, new(origin).config())
-	for i, l := range []*loader{alone, shared} {
-		inParallel(1024, func(key int) { load(b, l, key) })
-		b.Run([]string{"alone", "shared"}[i], func(b *testing.B) {
-			ctx := b.Context()
-			for key := 0; b.Loop(); key++ {
-				_, _ = l.Load(ctx, key&1023)
-			}
-		})
-	}
-}
-
 // BenchmarkPlainGet is what the client does without Levee, decoding nothing.
 func BenchmarkPlainGet(b *testing.B) {
 	client, ctx := redistest.Start(b, redistest.Standalone).Client(), b.Context()
