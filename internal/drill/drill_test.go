@@ -98,7 +98,11 @@ func TestADrillFailsWhenItsDefenceIsTakenAway(t *testing.T) {
 		{"outage", 4, alone, "never reached instance 2"},
 		{"stale-set", 4, alone, "had been invalidated"},
 	} {
-		result := inBubble(t, named(t, c.drill), Config{Readers: 15, Instances: c.instances, weaken: c.weaken})
+		config := Config{Readers: 15, Instances: c.instances, weaken: c.weaken}
+		if c.drill == "stampede" {
+			config.Readers = 100 // each picks an instance at random, and all four must be picked
+		}
+		result := inBubble(t, named(t, c.drill), config)
 		if !strings.Contains(strings.Join(result.Breaches, ";"), c.want) || !strings.Contains(result.String(), "DID NOT HOLD") {
 			t.Errorf("want a breach with %q:\n%s", c.want, result)
 		}
