@@ -1,4 +1,4 @@
-//go:build purego
+//go:build levee_portable
 
 package counter
 
