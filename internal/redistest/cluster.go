@@ -78,6 +78,10 @@ func (d *Deployment) failOverCluster() error {
 			return !regexp.MustCompile(`(?m)^` + nextID + ` .*connected \d`).MatchString(s.Admin.ClusterNodes(ctx).Val())
 		})
 	})
+	// As an operator would: go-redis keeps a client for every node that the cluster lists, dead or not.
+	for _, s := range d.Servers {
+		err = errors.Join(err, s.Admin.ClusterForget(ctx, oldID).Err())
+	}
 	return errors.Join(err, d.AwaitCluster())
 }
 
